@@ -1,0 +1,1 @@
+"""Everything that runs on the robot: solver, estimator, policy, filter and guard."""

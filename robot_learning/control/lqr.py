@@ -1,0 +1,47 @@
+"""Linear-quadratic regulators for x⁺ = Ax + Bu and the cost Σ ½(xᵀQx + uᵀRu), with u = gains·x."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
+
+from robot_learning.arrays import Array, checked
+from robot_learning.errors import InputError
+from robot_learning.kernels.machine import host_lanes
+from robot_learning.kernels.riccati import Sweep, backward
+
+
+@dataclass(frozen=True)
+class Regulator:
+    """Gains (m, n), or (N, m, n) if they vary, and the cost to go from the start, ½ xᵀ·value·x."""
+
+    gains: Array
+    value: Array
+
+
+def lqr(A: ArrayLike, B: ArrayLike, Q: ArrayLike, R: ArrayLike) -> Regulator:
+    """Solve the infinite-horizon problem."""
+    B = checked("B", B, (-1, -1))
+    n, m = B.shape
+    A, Q, R = checked("A", A, (n, n)), checked("Q", Q, (n, n)), checked("R", R, (m, m))
+    try:
+        P = scipy.linalg.solve_discrete_are(A, B, Q, R)
+        return Regulator(-np.linalg.solve(R + B.T @ P @ B, B.T @ P @ A), P)
+    except ValueError as error:
+        raise InputError(f"LQR has no solution ({error}) Check that (A, B) can be stabilised.") from error
+
+
+def time_varying_lqr(A: ArrayLike, B: ArrayLike, Q: ArrayLike, R: ArrayLike, Qf: ArrayLike) -> Regulator:
+    """Solve over the N steps of A (N, n, n) and B (N, n, m). Q and R are one matrix or N."""
+    B = checked("B", B, (-1, -1, -1))
+    horizon, n, m = B.shape
+    sweep, u = Sweep.allocate(n, m, horizon, host_lanes()), slice(n + 1, n + 1 + m)
+    sweep.F[:, :n, :n], sweep.F[:, :n, u], sweep.F[:, n, n] = checked("A", A, (horizon, n, n)), B, 1
+    sweep.H[:-1, :n, :n] = checked("Q", Q, (n, n), (horizon, n, n))
+    sweep.H[:-1, u, u] = checked("R", R, (m, m), (horizon, m, m))
+    sweep.H[-1, :n, :n] = checked("Qf", Qf, (n, n))
+    failed, _, _ = backward(sweep, np.zeros((horizon, m)), np.outer([-np.inf, np.inf], np.ones(m)), 0.0)
+    if failed >= 0:
+        raise InputError(f"R + BᵀPB is not positive definite at step {failed}. Make R positive definite.")
+    return Regulator(sweep.G[:, :, :n].copy(), sweep.P[:, :n].copy())

@@ -1,0 +1,1 @@
+"""What happens between episodes: model fitting, policy iteration and the gate."""

@@ -1,0 +1,1 @@
+"""The data that nodes exchange and runs store."""

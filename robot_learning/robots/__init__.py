@@ -1,0 +1,1 @@
+"""Robot kinds, their symbolic dynamics, and the compiled model."""

@@ -1,0 +1,223 @@
+"""Every kernel that follows from a robot's equations of motion. Each compiles on first use.
+
+A step of length dt drifts the pose for `centre`·dt, applies the acceleration found there, and
+drifts for the rest. `centre` 0 is semi-implicit Euler. `centre` ½ is leapfrog, which control
+uses: at 200 Hz and 1 rad/s, Euler's half-step lead alone would be 2.5 mrad of error.
+
+Arguments of the kernels:
+    context: [disturbance, sliding], both (rate_size,). The disturbance is a force. Control takes
+        `sliding` from the reference, which keeps Coulomb friction out of the derivatives.
+    timing: [dt, centre, free]. With `free` 1, friction follows the state's own rates instead.
+    weights: The vector that `robot.parameters` lays out.
+"""
+
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.kernels import machine
+from robot_learning.kernels.kernel import Kernel
+from robot_learning.kernels.riccati import padded
+from robot_learning.robots.base import RESIDUAL_SLOTS, Robot
+
+
+def control_timing(dt: float) -> Array:
+    """Return the `timing` of the estimator, the expert and the filter."""
+    return np.array([dt, 0.5, 0.0])
+
+
+def free_timing(dt: float) -> Array:
+    """Return the `timing` of a model on its own, with no reference."""
+    return np.array([dt, 0.0, 1.0])
+
+
+def _solve_symmetric(matrix: ca.SX, right: ca.SX) -> ca.SX:
+    """Solve by LDLᵀ, reading only the lower triangle."""
+    n = matrix.size1()
+    lower = [[matrix[i, j] for j in range(i + 1)] for i in range(n)]
+    rows, inverses = [ca.densify(right[i, :]) for i in range(n)], []
+    for k in range(n):
+        inverses.append(1 / lower[k][k])
+        column = {i: lower[i][k] for i in range(k + 1, n)}
+        for i in column:
+            lower[i][k] = column[i] * inverses[k]
+            rows[i] -= lower[i][k] * rows[k]
+            for j in range(k + 1, i + 1):
+                lower[i][j] -= lower[i][k] * column[j]
+    for k in reversed(range(n)):
+        rows[k] *= inverses[k]
+        for i in range(k + 1, n):
+            rows[k] -= lower[i][k] * rows[i]
+    return ca.vertcat(*rows)
+
+
+def _at(expressions: list[ca.SX], symbols: list[ca.SX], values: list[ca.SX]) -> list[ca.SX]:
+    return list(ca.substitute(expressions, symbols, [ca.SX(value) for value in values]))
+
+
+def tangent_jacobian(robot: Robot, expression: ca.SX, x: ca.SX) -> ca.SX:
+    """Return the derivative of `expression` with respect to e in x ⊕ e, at e = 0."""
+    e = ca.SX.sym("e", robot.error_size)
+    (chart,) = _at([ca.jacobian(robot.retract(x, e), e)], [e], [ca.SX.zeros(e.shape)])
+    return ca.jacobian(expression, x) @ chart
+
+
+class Dynamics:
+    """The compiled equations of one robot.
+
+    With `frozen`, the nominal weights, no context and `free_timing` are built in, and only dt is
+    read from the arguments: about half the arithmetic, for a model that is never refitted.
+    """
+
+    def __init__(self, robot: Robot, frozen: bool = False, lanes: int | None = None) -> None:
+        self.robot, self.lanes = robot, lanes or machine.host_lanes()
+        nv = robot.rate_size
+        self.context_size = 2 * nv
+        self._x, self._y = ca.SX.sym("x", robot.state_size), ca.SX.sym("y", robot.state_size)
+        self._u, self._a = ca.SX.sym("u", robot.input_size), ca.SX.sym("a", nv)
+        self._context = ca.SX.sym("context", self.context_size)
+        self._shared = [ca.SX.sym("timing", 3), ca.SX.sym("weights", robot.parameters.size)]
+        self._dt, centre, free = ca.vertsplit(self._shared[0])
+        weights, context = self._shared[1], self._context
+        if frozen:
+            weights, context, centre, free = ca.SX(robot.parameters.nominal), ca.SX.zeros(2 * nv), 0, 1
+        self._lead = self._dt * centre
+        self._p = robot.parameters.split(weights)
+        sliding = context[nv:] + free * robot.sliding(self._x, self._p, self._dt)
+        imbalance = robot.imbalance(self._x, self._a, self._u, sliding, self._p, self._lead)
+        self._imbalance = imbalance - context[:nv] - (0 if frozen else self._residual())
+        self._middle = robot.drift(self._x, self._lead)
+
+    def _residual(self) -> ca.SX:
+        """Return the learned force: for each equation, a bias and waves in the residual inputs."""
+        z = self.robot.residual_inputs(self._x)
+        phase = ca.reshape(self._p["residual_frequency"], z.numel(), -1).T @ z
+        amplitude = self._p["residual_amplitude"]
+        waves = amplitude[::2] * ca.sin(phase) + amplitude[1::2] * ca.cos(phase)
+        return self._p["residual_bias"] + ca.sum1(ca.reshape(waves, RESIDUAL_SLOTS, -1)).T
+
+    def _kernel(self, rows: list[ca.SX], outputs: list[ca.SX]) -> Kernel:
+        return Kernel(rows, self._shared, outputs, self.lanes)
+
+    def _rates(self, x: ca.SX) -> ca.SX:
+        return x[self.robot.pose_size :]
+
+    @cached_property
+    def _mass(self) -> ca.SX:
+        return ca.jacobian(self._imbalance, self._a)
+
+    @cached_property
+    def _acceleration(self) -> ca.SX:
+        """The acceleration as a function of the state at the centre of the step."""
+        (force,) = _at([-self._imbalance], [self._a], [ca.SX.zeros(self._a.shape)])
+        return _solve_symmetric(self._mass, force)
+
+    @cached_property
+    def _finish(self) -> ca.SX:
+        """The next state as a function of the state at the centre and the acceleration."""
+        kicked = ca.vertcat(self._x[: self.robot.pose_size], self._rates(self._x) + self._dt * self._a)
+        return self.robot.drift(kicked, self._dt - self._lead)
+
+    def _between(self, x: ca.SX, y: ca.SX, dt: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """Return the mean acceleration and the mean sign of the rates from x to y."""
+        before, after = self._rates(x), self._rates(y)
+        return (after - before) / dt, (before + after) / (ca.fabs(before) + ca.fabs(after) + 1e-4)
+
+    def _chart(self, state: ca.SX) -> ca.SX:
+        """Return the derivative of y ⊖ `state` with respect to y, at y = `state`."""
+        slope = ca.jacobian(self.robot.difference(self._y, self._x), self._y)
+        return _at([slope], [self._y, self._x], [state, state])[0]
+
+    @cached_property
+    def step(self) -> Kernel:
+        """(x, u, context; timing, weights) → the next state."""
+        following = _at(_at([self._finish], [self._a], [self._acceleration]), [self._x], [self._middle])
+        return self._kernel([self._x, self._u, self._context], following)
+
+    @cached_property
+    def linearize(self) -> Kernel:
+        """(x, u, context; timing, weights) → [A 0 B; 0 1 0], padded as the Riccati step takes it.
+
+        The acceleration's derivatives are −M⁻¹·∂imbalance, less than half the work of
+        differentiating the solve.
+        """
+        robot, x, n, m = self.robot, self._x, self.robot.error_size, self.robot.input_size
+        slopes = ca.horzcat(tangent_jacobian(robot, self._imbalance, x), ca.jacobian(self._imbalance, self._u))
+        chart = self._chart(self._finish)
+        direct = ca.horzcat(chart @ tangent_jacobian(robot, self._finish, x), ca.SX(n, m))
+        centred = direct - chart @ ca.jacobian(self._finish, self._a) @ _solve_symmetric(self._mass, slopes)
+        (centred,) = _at(_at([centred], [self._a], [self._acceleration]), [x], [self._middle])
+        F = ca.SX(n + 1, padded(n + 1 + m, self.lanes))
+        F[:n, :n] = centred[:, :n] @ (self._chart(self._middle) @ tangent_jacobian(robot, self._middle, x))
+        F[:n, n + 1 : n + 1 + m] = centred[:, n:]
+        F[n, n] = 1
+        return self._kernel([x, self._u, self._context], [F])
+
+    @cached_property
+    def difference(self) -> Kernel:
+        """(x, y) → x ⊖ y."""
+        return Kernel([self._x, self._y], [], [self.robot.difference(self._x, self._y)], self.lanes)
+
+    @cached_property
+    def retract(self) -> Kernel:
+        """(x, e) → x ⊕ e."""
+        e = ca.SX.sym("e", self.robot.error_size)
+        return Kernel([self._x, e], [], [self.robot.retract(self._x, e)], self.lanes)
+
+    @cached_property
+    def feedforward(self) -> Kernel:
+        """(x, reference, next reference, disturbance; timing, weights) → what tracking needs.
+
+        That is: the input that follows the reference, the context, x ⊖ reference, the reference's
+        features, the input per unit of acceleration, and the acceleration per unit of input.
+        """
+        robot, x, y = self.robot, self._x, self._y
+        state, disturbance = ca.SX.sym("state", robot.state_size), ca.SX.sym("d", robot.rate_size)
+        acceleration, sliding = self._between(x, y, self._dt)
+        context = ca.vertcat(disturbance, sliding)
+        supply = -ca.jacobian(self._imbalance, self._u)
+        demands = _solve_symmetric(supply.T @ supply, supply.T @ ca.horzcat(self._imbalance, self._mass))
+        demands, response = _at(
+            [demands, _solve_symmetric(self._mass, supply)],
+            [x, self._a, self._u, self._context],
+            [self._middle, acceleration, ca.SX.zeros(self._u.shape), context],
+        )
+        flat = [ca.vec(matrix.T) for matrix in (demands[:, 1:], response)]
+        outputs = [demands[:, 0], context, robot.difference(state, x), robot.features(x), *flat]
+        return self._kernel([state, x, y, disturbance], outputs)
+
+    @cached_property
+    def balance(self) -> Kernel:
+        """(x, acceleration, u, context; timing, weights) → the imbalance, and its part M·a."""
+        inertial = ca.jtimes(self._imbalance, self._a, self._a)
+        return self._kernel([self._x, self._a, self._u, self._context], [self._imbalance, inertial])
+
+    @cached_property
+    def fitted_weights(self) -> list[int]:
+        """The weights that `regression` differentiates by: all but the residual's frequencies."""
+        return list(range(self.robot.parameters.slices["residual_frequency"].start))
+
+    @cached_property
+    def regression(self) -> tuple[Kernel, tuple[list[int], list[int]]]:
+        """(x, next state, u, dt; weights) → the equations' error, nonzero slopes, doubt and inputs.
+
+        Also returns the equation and the weight of each slope.
+        """
+        robot, dt = self.robot, ca.SX.sym("dt")
+        acceleration, sliding = self._between(self._x, self._y, dt)
+        error = robot.fit_scale(self._p) * self._imbalance
+        slopes = ca.sparsify(ca.jacobian(error, self._shared[1][self.fitted_weights]))
+        outputs = _at(
+            [error, ca.vertcat(*slopes.nonzeros()), robot.doubt(self._x), robot.residual_inputs(self._x)],
+            [self._x, self._a, self._context, self._shared[0]],
+            [
+                robot.drift(self._x, dt / 2),
+                acceleration,
+                ca.vertcat(ca.SX.zeros(robot.rate_size), sliding),
+                ca.vertcat(dt, 0.5, 0),
+            ],
+        )
+        kernel = Kernel([self._x, self._y, self._u, dt], self._shared[1:], outputs, self.lanes)
+        return kernel, slopes.sparsity().get_triplet()

@@ -1,0 +1,1 @@
+"""PyBullet plants. They share no dynamics code with the models."""

@@ -1,0 +1,1 @@
+"""Whole jobs: train, evaluate, report. They hand the plant to the learner."""
