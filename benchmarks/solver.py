@@ -4,6 +4,7 @@ Each solver stops by its own test. Crocoddyl gets its fastest solver, and the lo
 which it still ends within 1e-6 of the optimum.
 """
 
+import argparse
 import re
 import tempfile
 import time
@@ -25,7 +26,7 @@ GOAL = np.r_[0.8, 0.8, -0.5, -1.4, 0.6, 1, -0.4, np.zeros(7)]
 Solve = Callable[[], float]
 
 
-def peer_problem(arm: pinocchio.Model, goal: np.ndarray, horizon: int, limited: bool) -> crocoddyl.ShootingProblem:
+def peer_problem(arm: pinocchio.Model, goal: np.ndarray, horizon: int, limited: bool, threads: int) -> crocoddyl.ShootingProblem:
     """The same problem, from Crocoddyl's compiled parts alone."""
     state = crocoddyl.StateMultibody(arm)
 
@@ -43,17 +44,19 @@ def peer_problem(arm: pinocchio.Model, goal: np.ndarray, horizon: int, limited: 
             model.u_lb, model.u_ub = -LIMITS, LIMITS
         return model
 
-    return crocoddyl.ShootingProblem(START, [knot(Q, DT)] * horizon, knot(QF, 0.0))
+    problem = crocoddyl.ShootingProblem(START, [knot(Q, DT)] * horizon, knot(QF, 0.0))
+    problem.nthreads = threads
+    return problem
 
 
-def medians(solves: list[Solve], repeats: int) -> np.ndarray:
-    """Return each one's median time [ms], taking turns."""
-    times = np.zeros((repeats, len(solves)))
-    for repeat, i in np.ndindex(times.shape):
+def medians(solves: list[Solve], turns: int, repeats: int) -> np.ndarray:
+    """Return each one's median time [ms]. They take turns, each solving several times in a turn."""
+    times = np.zeros((turns, len(solves), repeats))
+    for turn, i, repeat in np.ndindex(times.shape):
         begin = time.perf_counter()
         solves[i]()
-        times[repeat, i] = time.perf_counter() - begin
-    return 1e3 * np.median(times, axis=0)
+        times[turn, i, repeat] = time.perf_counter() - begin
+    return 1e3 * np.median(times, axis=(0, 2))
 
 
 def peer_solves(problem: crocoddyl.ShootingProblem, guess: np.ndarray, limited: bool, optimum: float) -> dict[str, Solve]:
@@ -79,7 +82,7 @@ def peer_solves(problem: crocoddyl.ShootingProblem, guess: np.ndarray, limited: 
     return solves
 
 
-def compare(config: Path, name: str, goal: np.ndarray, horizon: int, limited: bool) -> str:
+def compare(config: Path, name: str, goal: np.ndarray, horizon: int, limited: bool, threads: int) -> str:
     """Return one row of the table."""
     arm = pinocchio.buildModelFromUrdf(str(config.with_suffix(".urdf")))
     guess = np.tile(pinocchio.computeGeneralizedGravity(arm, arm.createData(), START[:7]), (horizon, 1))
@@ -90,8 +93,8 @@ def compare(config: Path, name: str, goal: np.ndarray, horizon: int, limited: bo
     if not plan.converged or abs(plan.cost - optimum) > 1e-6:
         raise SystemExit(f"{name}: {plan.message} The cost is {plan.cost}, against {optimum}.")
     row = f"| {name} | {horizon} | {'yes' if limited else 'no'} | {optimum:.8f} "
-    peers = peer_solves(peer_problem(arm, goal, horizon, limited), guess, limited, optimum)
-    ours, *theirs = medians([lambda: solver.solve(START, guess).cost, *peers.values()], repeats=100)
+    peers = peer_solves(peer_problem(arm, goal, horizon, limited, threads), guess, limited, optimum)
+    ours, *theirs = medians([lambda: solver.solve(START, guess).cost, *peers.values()], turns=20, repeats=5)
     if not peers:
         return row + f"| {ours:.3f} | did not reach the optimum | |"
     best = int(np.argmin(theirs))
@@ -100,6 +103,9 @@ def compare(config: Path, name: str, goal: np.ndarray, horizon: int, limited: bo
 
 def main() -> None:
     """Print the table."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=1, help="for Crocoddyl; ours always uses one")
+    threads = parser.parse_args().threads
     print("| Goal | Horizon | Limits | Optimum | Ours [ms] | Crocoddyl [ms] | Ratio |\n|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "iiwa.yaml"
@@ -109,7 +115,7 @@ def main() -> None:
         drawn = START + np.r_[np.random.default_rng(1).uniform(-0.7, 0.7, 7), np.zeros(7)]
         for name, goal, horizon in (("reach", GOAL, 50), ("drawn", drawn, 20), ("drawn", drawn, 200)):
             for limited in (False, True):
-                print(compare(config, name, goal, horizon, limited), flush=True)
+                print(compare(config, name, goal, horizon, limited, threads), flush=True)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def _roll_out(p: Problem, gains: Array, x0: Array, lanes: int) -> None:
 
 
 @njit(cache=True)
-def _merit(p: Problem, states: Array, inputs: Array) -> float:
+def merit_of(p: Problem, states: Array, inputs: Array) -> float:
     run(p.evaluate, len(states), (states, inputs, p.table, p.terms))
     total = 0.0
     for t in range(len(states)):
@@ -89,7 +89,7 @@ def _line_search(p: Problem, gains: Array, merit: float, slope: float, curvature
         _roll_out(p, gains, p.states[0], lanes)
         for lane in range(lanes):
             size = p.step_sizes[lane, 0]
-            trial = _merit(p, p.trial_states[:, lane], p.trial_inputs[:, lane])
+            trial = merit_of(p, p.trial_states[:, lane], p.trial_inputs[:, lane])
             if trial - merit <= SUFFICIENT_DECREASE * size * (slope + size * curvature / 2):
                 _keep(p, lane)
                 return trial
@@ -97,10 +97,24 @@ def _line_search(p: Problem, gains: Array, merit: float, slope: float, curvature
 
 
 @njit(cache=True)
-def approximate(p: Problem, sweep: Sweep) -> None:
-    """Fill the sweep with the linear dynamics and quadratic cost about the plan."""
-    run(p.linearize, len(sweep.F), (p.states, p.inputs, p.context, p.timing, p.weights, sweep.F))
-    run(p.quadratize, len(sweep.H), (p.states, p.inputs, p.table, sweep.H))
+def backward_pass(p: Problem, sweep: Sweep, mu: float) -> tuple[bool, float, float]:
+    """Fill `sweep.G` about the plan; return whether it failed, and the predicted slope and curvature."""
+    stop, block, n = len(sweep.G), len(sweep.F), len(sweep.P)
+    slope = curvature = 0.0
+    for first in range(stop - stop % block, -1, -block):
+        x, u, steps = p.states[first:], p.inputs[first:], min(block, stop - first)
+        run(p.quadratize, min(block, len(x)), (x, u, p.table[first:], sweep.H))
+        if steps < block:
+            for i in range(n):
+                for j in range(n + 1):
+                    sweep.P[i, j] = sweep.H[steps, i, j]
+        if steps:
+            run(p.linearize, steps, (x, u, p.context[first:], p.timing, p.weights, sweep.F))
+            failed, block_slope, block_curvature = backward(sweep, p.inputs, p.limits, mu, first, first + steps)
+            if failed >= 0:
+                return True, 0.0, 0.0
+            slope, curvature = slope + block_slope, curvature + block_curvature
+    return False, slope, curvature
 
 
 @njit(cache=True, error_model="numpy")
@@ -112,36 +126,41 @@ def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float) 
     p.step_sizes[0, 0] = 0.0
     _roll_out(p, sweep.G, x0, 1)
     finite = _keep(p, 0)
-    merit = _merit(p, p.states, p.inputs)
+    merit = merit_of(p, p.states, p.inputs)
     if not (finite and np.isfinite(merit)):
         return Status.DIVERGED.value, 0, np.inf
     n, m = sweep.P.shape[0], sweep.G.shape[1]
     # Levenberg-Marquardt: μ is zero, or 10^level times the size of Quu.
     level, lowest, highest, scale = -7, -6, 6, 0.0
-    status, iterations, moved = Status.ITERATION_LIMIT.value, 0, True
+    status, iterations, last_gain = Status.ITERATION_LIMIT.value, 0, 0.0
     while iterations < budget:
-        if moved:
-            approximate(p, sweep)
-        failed, slope, curvature = backward(sweep, p.inputs, p.limits, 10.0**level * scale * (level >= lowest))
+        failed, slope, curvature = backward_pass(p, sweep, 10.0**level * scale * (level >= lowest))
         if level < lowest:
             scale = 1e-12
             for i in range(n + 1, n + 1 + m):
                 scale = max(scale, sweep.Q[0, i, i])
         gain = -(slope + curvature / 2)
-        settled = failed < 0 and gain <= tolerance * (abs(merit) + 1e-6)
-        if settled and level <= lowest:
+        negligible = tolerance * (abs(merit) + 1e-6) if not failed and level <= lowest else -np.inf
+        if gain <= negligible:
             status = Status.CONVERGED.value
             break
-        trial = _line_search(p, sweep.G, merit, slope, curvature) if failed < 0 and gain > 0 else np.nan
-        moved = not np.isnan(trial)
-        if moved:
-            merit, iterations, level = trial, iterations + 1, max(level - 1, lowest - 1)
+        trial = _line_search(p, sweep.G, merit, slope, curvature) if not failed and gain > 0 else np.nan
+        if not np.isnan(trial):
+            # Gauss-Newton converges linearly. When a step went as predicted and gained far less
+            # than the last, the root of their ratio bounds the rate with room to spare, which
+            # saves a pass that would only confirm it.
+            as_predicted = abs(merit - trial - gain) < 0.1 * gain
+            remaining = gain * np.sqrt(gain / last_gain) if as_predicted and gain < 0.01 * last_gain else np.inf
+            merit, last_gain, iterations, level = trial, gain, iterations + 1, max(level - 1, lowest - 1)
+            if remaining <= negligible:
+                status = Status.CONVERGED.value
+                break
         elif level < highest:
             level = level + 2 if level >= lowest else lowest
         else:
-            status = Status.NO_DESCENT.value if np.isfinite(gain) and failed < 0 else Status.DIVERGED.value
+            status = Status.NO_DESCENT.value if np.isfinite(gain) and not failed else Status.DIVERGED.value
             break
-    _merit(p, p.states, p.inputs)
+    merit_of(p, p.states, p.inputs)
     cost = 0.0
     for t in range(len(p.terms)):
         cost += p.terms[t, 0]

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 
 from robot_learning.arrays import Array, checked
 from robot_learning.control.costs import Cost, StateLimits, Table
-from robot_learning.control.descent import Problem, Status, approximate, descend
+from robot_learning.control.descent import Problem, Status, backward_pass, descend, merit_of
 from robot_learning.errors import InputError
 from robot_learning.kernels.kernel import Kernel
-from robot_learning.kernels.riccati import Sweep, backward, padded
+from robot_learning.kernels.riccati import Sweep, padded
 from robot_learning.robots.dynamics import free_timing, tangent_jacobian
 from robot_learning.robots.model import Model, checked_period
 
@@ -68,6 +68,8 @@ class LocalExpert:
     offsets: Array  # (N, m)
     gains: Array  # (N, m, n)
     curvatures: Array  # (N, m, m)
+    cost: float
+    """Of the trajectory itself."""
 
 
 def _cost_kernels(model: Model, cost: Cost, constraints: Sequence[StateLimits], table: Table) -> tuple[int, int, int]:
@@ -111,7 +113,7 @@ class ILQR:
         input_limits: |u| ≤ limits, which may be infinite. Default: the robot's.
         constraints: `StateLimits` and `ToolLimits`.
         max_iterations: Steps in all, over every round of the constraints.
-        tolerance: Converged when a full step promises less than this share of the cost.
+        tolerance: Converged when less than this share of the cost is left to gain.
         constraint_tolerance: The violation allowed, in each constraint's own unit.
     """
 
@@ -124,7 +126,7 @@ class ILQR:
         input_limits: ArrayLike | None = None,
         constraints: Sequence[StateLimits] = (),
         max_iterations: int = 500,
-        tolerance: float = 1e-8,
+        tolerance: float = 2e-8,
         constraint_tolerance: float = 1e-5,
     ) -> None:
         if not isinstance(horizon, int | np.integer) or not 1 <= horizon <= MAX_HORIZON:
@@ -138,7 +140,7 @@ class ILQR:
         self.constraint_tolerance = constraint_tolerance
         table = Table(horizon, checked_period(dt))
         evaluate, quadratize, self._constraints = _cost_kernels(model, cost, constraints, table)
-        self._sweep = Sweep.allocate(robot.error_size, m, horizon, lanes)
+        self._sweep = Sweep.allocate(robot.error_size, m, horizon, lanes, lanes)
         self.problem = Problem(
             dynamics.step.address,
             dynamics.linearize.address,
@@ -205,12 +207,11 @@ class ILQR:
             self._sweep = self._sweep._replace(Q=np.zeros((horizon, *self._sweep.Q.shape[1:])))
         self._forget()
         p.states[:], p.inputs[:-1], sweep = states, inputs, self._sweep
-        approximate(p, sweep)
-        self._warm = backward(sweep, p.inputs, p.limits, 0.0)[0] < 0 and bool(np.isfinite(sweep.G).all())
+        self._warm = not backward_pass(p, sweep, 0.0)[0] and bool(np.isfinite(sweep.G).all())
         if not self._warm:
             return None
         curvatures = sweep.Q[:, n + 1 :, n + 1 : n + 1 + m].copy()
-        return LocalExpert(sweep.G[:, :, n].copy(), sweep.G[:, :, :n].copy(), curvatures)
+        return LocalExpert(sweep.G[:, :, n].copy(), sweep.G[:, :, :n].copy(), curvatures, merit_of(p, p.states, p.inputs))
 
     def _forget(self) -> None:
         self.problem.states.fill(0)

@@ -36,12 +36,12 @@ def time_varying_lqr(A: ArrayLike, B: ArrayLike, Q: ArrayLike, R: ArrayLike, Qf:
     """Solve over the N steps of A (N, n, n) and B (N, n, m). Q and R are one matrix or N."""
     B = checked("B", B, (-1, -1, -1))
     horizon, n, m = B.shape
-    sweep, u = Sweep.allocate(n, m, horizon, host_lanes()), slice(n + 1, n + 1 + m)
+    sweep, u = Sweep.allocate(n, m, horizon, horizon, host_lanes()), slice(n + 1, n + 1 + m)
     sweep.F[:, :n, :n], sweep.F[:, :n, u], sweep.F[:, n, n] = checked("A", A, (horizon, n, n)), B, 1
-    sweep.H[:-1, :n, :n] = checked("Q", Q, (n, n), (horizon, n, n))
-    sweep.H[:-1, u, u] = checked("R", R, (m, m), (horizon, m, m))
-    sweep.H[-1, :n, :n] = checked("Qf", Qf, (n, n))
-    failed, _, _ = backward(sweep, np.zeros((horizon, m)), np.outer([-np.inf, np.inf], np.ones(m)), 0.0)
+    sweep.H[:, :n, :n] = checked("Q", Q, (n, n), (horizon, n, n))
+    sweep.H[:, u, u] = checked("R", R, (m, m), (horizon, m, m))
+    sweep.P[:, :n] = checked("Qf", Qf, (n, n))
+    failed, _, _ = backward(sweep, np.zeros((horizon, m)), np.outer([-np.inf, np.inf], np.ones(m)), 0.0, 0, horizon)
     if failed >= 0:
         raise InputError(f"R + BᵀPB is not positive definite at step {failed}. Make R positive definite.")
     return Regulator(sweep.G[:, :, :n].copy(), sweep.P[:, :n].copy())

@@ -111,8 +111,8 @@ class Writer:
         return rows
 
     def arithmetic(self, operation: str, a: str, b: str) -> str:
-        """Apply fadd, fsub, fmul or fdiv. Products may fuse with sums; nothing is reordered."""
-        return self.emit(f"{operation} contract {self.vector} {a}, {b}")
+        """Apply fadd, fsub, fmul or fdiv. Products may fuse with sums, and a divisor be inverted once."""
+        return self.emit(f"{operation} contract arcp {self.vector} {a}, {b}")
 
     def compare(self, predicate: str, a: str, b: str) -> str:
         """Return a mask for `select`."""

@@ -1,7 +1,7 @@
 """A CasADi expression, compiled, as a function of NumPy arrays."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import casadi as ca
 import numpy as np
@@ -22,16 +22,16 @@ class Kernel:
 
     Arguments are `rows`, each (count, size) or one (size,) for all, then `shared`, each (size,).
     Learned weights belong in `shared`, so that a refit never recompiles. Matrix outputs are
-    row-major. From numba, pass `address` to `machine.run`, with outputs that start as zeros.
+    row-major, and a single column is a vector unless its index is in `matrices`. From numba, pass `address` to `machine.run`, with outputs that start as zeros.
     """
 
     def __init__(
-        self, rows: Sequence[ca.SX], shared: Sequence[ca.SX], outputs: Sequence[ca.SX], lanes: int | None = None
+        self, rows: Sequence[ca.SX], shared: Sequence[ca.SX], outputs: Sequence[ca.SX], lanes: int | None = None, matrices: Collection[int] = ()
     ) -> None:
         self.lanes = width = lanes or machine.host_lanes()
         self._sizes = [symbol.numel() for symbol in (*rows, *shared)]
         self._varying = len(rows)
-        self._shapes = [(y.size1(),) if y.size2() == 1 else y.shape for y in outputs]
+        self._shapes = [y.shape if i in matrices or y.size2() != 1 else (y.size1(),) for i, y in enumerate(outputs)]
         function = ca.Function("kernel", [*rows, *shared], [ca.vec(ca.sparsify(y).T) for y in outputs])
 
         def write_ir() -> str:

@@ -110,32 +110,35 @@ def _code(stage: Callable[[Writer, int, int, int], None], n: int, m: int, lanes:
 
 
 class Sweep(NamedTuple):
-    """The code and memory of a backward pass over N knots, with W columns."""
+    """The code and memory of a backward pass over N knots, with W columns.
+
+    F and H hold one block of B knots, which the caller refills as the pass goes: they then stay in the cache.
+    """
 
     expand: int
     solve: int
     contract: int
-    F: Array  # (N, n + 1, W), given
-    H: Array  # (N + 1, n + 1 + m, W), given: Hessians, with the gradient in column n
+    F: Array  # (B, n + 1, W), given
+    H: Array  # (B, n + 1 + m, W), given: Hessians, with the gradient in column n
     G: Array  # (N, m, W)
-    Q: Array  # (N or 1, n + 1 + m, W)
-    P: Array  # (n, W), at the first knot
+    Q: Array  # (1, n + 1 + m, W), or N to keep every knot's
+    P: Array  # (n, W), given at the last knot and left at the first
     PF: Array  # (n, W)
     sides: Array  # (N, m): −1 or 1 where an input is at a bound; warm-starts the next pass
     choice: Array  # (4, m): side, bound, μ and pivot of each input at one knot
 
     @classmethod
-    def allocate(cls, n: int, m: int, horizon: int, lanes: int, keep_q: bool = False) -> "Sweep":
-        """Compile for n states and m inputs. `keep_q` keeps Q at every knot."""
+    def allocate(cls, n: int, m: int, horizon: int, block: int, lanes: int) -> "Sweep":
+        """Compile for n states and m inputs."""
         width = padded(n + 1 + m, lanes)
         return cls(
             _code(_expand, n, m, lanes),
             _code(_solve, n, m, lanes),
             _code(_contract, n, m, lanes),
-            aligned_zeros(horizon, n + 1, width),
-            aligned_zeros(horizon + 1, n + 1 + m, width),
+            aligned_zeros(block, n + 1, width),
+            aligned_zeros(block, n + 1 + m, width),
             aligned_zeros(horizon, m, width),
-            aligned_zeros(horizon if keep_q else 1, n + 1 + m, width),
+            aligned_zeros(1, n + 1 + m, width),
             aligned_zeros(n, width),
             aligned_zeros(n, width),
             np.zeros((horizon, m)),
@@ -144,21 +147,18 @@ class Sweep(NamedTuple):
 
 
 @njit(cache=True, error_model="numpy")
-def backward(sweep: Sweep, inputs: Array, limits: Array, mu: float) -> tuple[int, float, float]:
-    """Fill `sweep.G`, keeping `inputs` + k inside `limits` (2, m).
+def backward(sweep: Sweep, inputs: Array, limits: Array, mu: float, first: int, stop: int) -> tuple[int, float, float]:
+    """Fill `sweep.G[first:stop]` from the block that starts at `first`, keeping `inputs` + k inside `limits` (2, m).
 
     Returns the knot at which Quu + μI was not positive definite, or −1, and the slope and
     curvature of the predicted change in cost, α·slope + α²·curvature/2, for a step α.
     """
     G, P, sides, choice = sweep.G, sweep.P, sweep.sides, sweep.choice
-    horizon, m, n = G.shape[0], G.shape[1], P.shape[0]
-    for i in range(n):
-        for j in range(n + 1):
-            P[i, j] = sweep.H[horizon, i, j]
+    m, n = G.shape[1], P.shape[0]
     slope = curvature = 0.0
-    for t in range(horizon - 1, -1, -1):
+    for t in range(stop - 1, first - 1, -1):
         Q, gains = sweep.Q[t % len(sweep.Q)], G[t]
-        run(sweep.expand, 1, (sweep.F[t], sweep.H[t], P, sweep.PF, Q))
+        run(sweep.expand, 1, (sweep.F[t - first], sweep.H[t - first], P, sweep.PF, Q))
         for attempt in range(10 + 10 * m):
             for i in range(m):
                 choice[0, i] = sides[t, i]

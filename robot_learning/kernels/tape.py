@@ -7,6 +7,9 @@ import casadi as ca
 from robot_learning.errors import InputError
 from robot_learning.kernels.ir import Writer
 
+WINDOW = 1000
+"""Instructions that are reordered together. More would spill every value from the registers."""
+
 _ARITHMETIC = {ca.OP_ADD: "fadd", ca.OP_SUB: "fsub", ca.OP_MUL: "fmul", ca.OP_DIV: "fdiv"}
 _COMPARISONS = {ca.OP_LT: "olt", ca.OP_LE: "ole", ca.OP_EQ: "oeq", ca.OP_NE: "une"}
 _INTRINSICS = {
@@ -64,6 +67,23 @@ def _operation(ir: Writer, code: int, operands: list[str]) -> str:
     raise InputError(f"The expression uses CasADi's {name}, which cannot be compiled. Rewrite it without.")
 
 
+def _schedule(function: ca.Function) -> list[tuple[int, list[int]]]:
+    """Return each instruction with those that it reads, breadth first.
+
+    CasADi's depth-first order is one long chain of dependencies, which stalls the processor.
+    """
+    writer: dict[int, int] = {}
+    tape, depths = [], []
+    for k in range(function.n_instructions()):
+        code = function.instruction_id(k)
+        slots = [] if code in (ca.OP_INPUT, ca.OP_CONST) else function.instruction_input(k)
+        tape.append((k, operands := [writer[slot] for slot in slots]))
+        depths.append(1 + max((depths[operand] for operand in operands), default=0))
+        if code != ca.OP_OUTPUT:
+            writer[function.instruction_output(k)[0]] = k
+    return sorted(tape, key=lambda entry: (entry[0] // WINDOW, depths[entry[0]]))
+
+
 def translate(function: ca.Function, shared: Collection[int], lanes: int) -> str:
     """Return IR that applies `function`, on column vectors, to `count` rows.
 
@@ -115,16 +135,16 @@ def translate(function: ca.Function, shared: Collection[int], lanes: int) -> str
                 for pointer, vector in zip(pointers[array], ir.transpose(square), strict=True):
                     ir.store(vector, pointer, start, min(lanes, sizes[array] - start))
 
-        work: dict[int, str] = {}
-        for k in range(function.n_instructions()):
-            code, sources = function.instruction_id(k), function.instruction_input(k)
-            targets = function.instruction_output(k)
+        values: dict[int, str] = {}
+        for k, operands in _schedule(function):
+            code = function.instruction_id(k)
             if code == ca.OP_OUTPUT:
-                write(n_in + targets[0], places[targets[0]][targets[1]], work[sources[0]])
+                output, nonzero = function.instruction_output(k)
+                write(n_in + output, places[output][nonzero], values[operands[0]])
             elif code == ca.OP_INPUT:
-                work[targets[0]] = read(*sources)
+                values[k] = read(*function.instruction_input(k))
             elif code == ca.OP_CONST:
-                work[targets[0]] = ir.constant(function.instruction_constant(k))
+                values[k] = ir.constant(function.instruction_constant(k))
             else:
-                work[targets[0]] = _operation(ir, code, [work[source] for source in sources])
+                values[k] = _operation(ir, code, [values[operand] for operand in operands])
     return ir.text()

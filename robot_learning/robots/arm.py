@@ -70,6 +70,12 @@ class Arm(Robot):
         effort = _magnitude_limits(setup, "effort", [joints[i] for i in self.actuated])
         self._span = np.where(self.wraps, np.array([[-np.pi], [np.pi]]), position)
         self._units = np.where(self.prismatic, np.diff(self._span, axis=0)[0] / 4, 1.0)
+        self.residual_units = np.concatenate([self._units, 2 * self._units])
+        home = zip(setup.per_joint("task.home", self.coordinates), self._span.mean(axis=0), strict=True)
+        self.home = np.array([middle if own is None else own for own, middle in home] + [0.0] * len(joints))
+        for name, value, (lower, upper) in zip(self.coordinates, self.home, position.T, strict=False):
+            if not lower < value < upper:
+                raise setup.error("task.home", f"`{name}` is at {value:g}. Move it inside ({lower:g}, {upper:g}).")
         rotor = np.array([value or 0.0 for value in setup.per_joint("robot.rotor_inertia", self.coordinates)])
 
         masses, gravities = self._survey(setup, rotor)
@@ -154,6 +160,10 @@ class Arm(Robot):
         force[self.actuated] -= p["motor_gain"] * u
         return force
 
+    def mass_matrix(self, x: ca.SX, p: Mapping[str, ca.SX], lead: ca.SX) -> ca.SX:
+        links = self.tree.mass_matrix(x[: self.pose_size], p["inertia"])
+        return links + ca.diag(p["rotor_inertia"] + lead * p["damping"])
+
     def sliding(self, x: ca.SX, p: Mapping[str, ca.SX], dt: ca.SX) -> ca.SX:
         v = x[self.pose_size :]
         width = 0.005 + p["friction"] * dt / (self._least_inertia + p["rotor_inertia"])
@@ -174,7 +184,7 @@ class Arm(Robot):
         return e
 
     def residual_inputs(self, x: ca.SX) -> ca.SX:
-        return x / np.concatenate([self._units, 2 * self._units])
+        return x / self.residual_units
 
     def residual_partners(self, equation: int) -> list[int]:
         return [equation, self.pose_size + equation]

@@ -43,6 +43,8 @@ class Robot(ABC):
     rate_size: int
     limits: Limits
     parameters: Parameters
+    home: Array
+    """A state at rest that the robot can hold."""
     force_scale: Array
     """The size of a large error in each equation of `imbalance`."""
 
@@ -78,6 +80,11 @@ class Robot(ABC):
         `sliding` is the sign of each rate, for Coulomb friction. Stiff terms should use the rates
         `lead` seconds ahead, rates + lead·a, which makes them implicit.
         """
+
+    def mass_matrix(self, x: ca.SX, p: Mapping[str, ca.SX], lead: ca.SX) -> ca.SX:
+        """Return the slope of `imbalance` in `a`. Override it where there is a shorter formula."""
+        a, nothing = ca.SX.sym("a", self.rate_size), ca.SX.zeros(self.rate_size)
+        return ca.jacobian(self.imbalance(x, a, ca.SX.zeros(self.input_size), nothing, p, lead), a)
 
     def sliding(self, x: ca.SX, p: Mapping[str, ca.SX], dt: ca.SX) -> ca.SX:
         """Return the signs of the rates, smoothed so that friction is stable at step `dt`."""

@@ -61,7 +61,8 @@ def tangent_jacobian(robot: Robot, expression: ca.SX, x: ca.SX) -> ca.SX:
     """Return the derivative of `expression` with respect to e in x ⊕ e, at e = 0."""
     e = ca.SX.sym("e", robot.error_size)
     (chart,) = _at([ca.jacobian(robot.retract(x, e), e)], [e], [ca.SX.zeros(e.shape)])
-    return ca.jacobian(expression, x) @ chart
+    # With fewer equations than states, reverse mode is the shorter tape.
+    return ca.jacobian(expression, x, {"allow_forward": expression.numel() >= x.numel()}) @ chart
 
 
 class Dynamics:
@@ -106,7 +107,7 @@ class Dynamics:
 
     @cached_property
     def _mass(self) -> ca.SX:
-        return ca.jacobian(self._imbalance, self._a)
+        return self.robot.mass_matrix(self._x, self._p, self._lead)
 
     @cached_property
     def _acceleration(self) -> ca.SX:
@@ -184,9 +185,8 @@ class Dynamics:
             [x, self._a, self._u, self._context],
             [self._middle, acceleration, ca.SX.zeros(self._u.shape), context],
         )
-        flat = [ca.vec(matrix.T) for matrix in (demands[:, 1:], response)]
-        outputs = [demands[:, 0], context, robot.difference(state, x), robot.features(x), *flat]
-        return self._kernel([state, x, y, disturbance], outputs)
+        outputs = [demands[:, 0], context, robot.difference(state, x), robot.features(x), demands[:, 1:], response]
+        return Kernel([state, x, y, disturbance], self._shared, outputs, self.lanes, matrices=(4, 5))
 
     @cached_property
     def balance(self) -> Kernel:

@@ -32,6 +32,11 @@ def pseudo_inertia(numbers: Array) -> Array:
     return np.block([[np.trace(inertia) / 2 * np.eye(3) - inertia, moment], [moment.T, numbers[:1, None]]])
 
 
+def _unpack(inertias: ca.SX, body: int) -> list[ca.SX]:
+    numbers = inertias[10 * body : 10 * body + 10]
+    return [numbers[0], numbers[1:4], ca.reshape(numbers[_SYMMETRIC.ravel().tolist()], 3, 3)]
+
+
 @dataclass(frozen=True)
 class Frame:
     """A pose in a moving body's frame; body −1 is the world."""
@@ -96,8 +101,7 @@ class Tree:
             else:
                 spin, spin_rate = spin + speed, spin_rate + acceleration + ca.cross(spin, speed)
             motions[body] = spin, spin_rate, linear
-            numbers = inertias[10 * body : 10 * body + 10]
-            mass, moment, inertia = numbers[0], numbers[1:4], ca.reshape(numbers[_SYMMETRIC.ravel().tolist()], 3, 3)
+            mass, moment, inertia = _unpack(inertias, body)
             forces.append(mass * linear + ca.cross(spin_rate, moment) + ca.cross(spin, ca.cross(spin, moment)))
             torques.append(inertia @ spin_rate + ca.cross(spin, inertia @ spin) + ca.cross(moment, linear))
         efforts = ca.SX.zeros(q.numel())
@@ -110,3 +114,32 @@ class Tree:
                 forces[parent] += force
                 torques[parent] += rotation @ torques[body] + ca.cross(r, force)
         return efforts
+
+    def mass_matrix(self, q: ca.SX, inertias: ca.SX) -> ca.SX:
+        """Return M(q) by composite rigid bodies, in half the arithmetic of differentiating the above."""
+        bodies = range(len(self.joints))
+        placements = [self._placement(body, q) for body in bodies]
+        composites = [_unpack(inertias, body) for body in bodies]
+        axes = [ca.SX(joint.multiplier * joint.axis) for joint in self.joints]
+        matrix = ca.SX.zeros(q.numel(), q.numel())
+        for body in reversed(bodies):
+            (mass, moment, inertia), axis = composites[body], axes[body]
+            slides = self.joints[body].kind == "prismatic"
+            force, torque = (mass * axis, ca.cross(moment, axis)) if slides else (ca.cross(axis, moment), inertia @ axis)
+            column, above = self.joints[body].coordinate, body
+            while above >= 0:
+                joint, (rotation, r) = self.joints[above], placements[above]
+                entry = ca.dot(axes[above], force if joint.kind == "prismatic" else torque)
+                matrix[joint.coordinate, column] += entry
+                if above != body:
+                    matrix[column, joint.coordinate] += entry
+                force = rotation @ force
+                torque, above = rotation @ torque + ca.cross(r, force), self.mounts[above].body
+            if (parent := self.mounts[body].body) >= 0:
+                rotation, r = placements[body]
+                moment = rotation @ moment
+                lever = r @ (moment + mass * r / 2).T
+                moved = rotation @ inertia @ rotation.T + 2 * ca.trace(lever) * ca.SX(np.eye(3)) - lever - lever.T
+                shares = mass, moment + mass * r, ca.tril2symm(ca.tril(moved))
+                composites[parent] = [own + share for own, share in zip(composites[parent], shares, strict=True)]
+        return matrix

@@ -1,0 +1,44 @@
+"""The rates from which the robot can still stop inside its limits."""
+
+import numpy as np
+from numba import njit
+
+from robot_learning.arrays import Array
+from robot_learning.robots.base import Robot
+
+SPEED_SHARE = 0.95
+POSITION_MARGIN = 0.005
+"""As a share of the range."""
+APPROACH_RATE, CORRECTION_RATE = 10.0, 60.0
+"""How fast the distance to a position limit, and to a rate's bound, may decay [1/s]."""
+
+
+@njit(cache=True)
+def _excess(lower: Array, upper: Array, braking: Array, share: float, x: Array, following: Array) -> Array:
+    excess, pose = np.zeros(len(braking)), len(x) - len(braking)
+    for i in range(len(braking)):
+        least, most = lower[pose + i], upper[pose + i]
+        if i < pose:
+            below, above = max(following[i] - lower[i], 0.0), max(upper[i] - following[i], 0.0)
+            least = max(least, -np.sqrt(braking[i] * below), -APPROACH_RATE * below)
+            most = min(most, np.sqrt(braking[i] * above), APPROACH_RATE * above)
+        now, then = x[pose + i], following[pose + i]
+        excess[i] = then - min(max(then, now + share * (least - now)), now + share * (most - now))
+    return excess
+
+
+class Envelope:
+    """The limits less a margin, approached with half the braking that the robot has."""
+
+    def __init__(self, robot: Robot, dt: float) -> None:
+        limits, pose = robot.limits, robot.pose_size
+        span = limits.upper - limits.lower
+        share = np.repeat([POSITION_MARGIN, (1 - SPEED_SHARE) / 2], [pose, robot.rate_size])
+        margin = share * np.where(np.isfinite(span), span, 0)
+        self.lower, self.upper = limits.lower + margin, limits.upper - margin
+        self._constants = self.lower, self.upper, limits.acceleration, min(CORRECTION_RATE * dt, 0.5)
+        self.excess(robot.home, robot.home)  # Compiles.
+
+    def excess(self, state: Array, following: Array) -> Array:
+        """Return the part of the next state's rates that is too much; zero if all is well."""
+        return _excess(*self._constants, state, following)

@@ -1,0 +1,64 @@
+"""The tracking problem that the expert solves on the robot, and the learner in the model."""
+
+import casadi as ca
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.control.costs import Cost, Square, StateLimits, Table
+from robot_learning.control.ilqr import ILQR
+from robot_learning.control.rig import Rig, Tracking
+from robot_learning.records.version import Version
+from robot_learning.robots.base import Robot
+
+
+class TrackingCost(Cost):
+    """Weighs the error, and the command's departure from the feed-forward and the acceleration that it causes."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, slice] = {}
+
+    def squares(self, robot: Robot, x: ca.SX, u: ca.SX, table: Table) -> list[Square]:
+        def data(name: str, size: int) -> ca.SX:
+            self.columns[name] = slice(table.width, table.width + size)
+            return table.add(np.zeros(size))
+
+        n, m, nv = robot.error_size, robot.input_size, robot.rate_size
+        error = robot.difference(x, data("reference", robot.state_size))
+        departure = u - data("feedforward", m)
+        acceleration = ca.reshape(data("response", nv * m), m, nv).T @ departure
+        return [
+            (error, ca.reshape(data("error_weights", n * n), n, n)),
+            (acceleration, ca.diag(data("acceleration_weights", nv))),
+            (departure, ca.diag(data("input_weights", m))),
+        ]
+
+
+class Planner:
+    """An iLQR solver that can be given a new version or reference without compiling."""
+
+    def __init__(self, rig: Rig, version: Version, horizon: int, constraints: list[StateLimits], iterations: int) -> None:
+        cost = TrackingCost()
+        self._rig, self._horizon = rig, horizon
+        self.solver = ILQR(rig.model(version), cost, horizon, rig.dt, None, constraints, iterations, tolerance=1e-4)
+        self.solver.problem.timing[:] = rig.timing
+        self._data = {name: self.solver.problem.table[:, columns] for name, columns in cost.columns.items()}
+        self.adopt(version)
+
+    def adopt(self, version: Version) -> None:
+        """Take a version's model and cost."""
+        self.solver.problem.weights[:] = self._rig.model(version).weights
+        for name in ("acceleration_weights", "input_weights"):
+            self._data[name][:-1] = self._rig.dt * version.control[name]
+        self._data["error_weights"][:-1] = self._rig.dt * np.diag(version.control["error_weights"]).ravel()
+        self._data["error_weights"][-1] = version.control["terminal_value"].ravel()
+
+    def aim(self, reference: Array, disturbance: Array) -> Array:
+        """Track these horizon + 1 states from now on; return the feed-forward commands."""
+        rig, problem = self._rig, self.solver.problem
+        before, after = reference[:-1], reference[1:]
+        along = Tracking(*rig.dynamics.feedforward(before, before, after, disturbance, rig.timing, problem.weights))
+        problem.context[:] = along.context
+        self._data["reference"][:] = reference
+        self._data["feedforward"][:-1] = along.feedforward
+        self._data["response"][:-1] = along.response.reshape(self._horizon, -1)
+        return along.feedforward

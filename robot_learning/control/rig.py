@@ -1,0 +1,54 @@
+"""One configured robot, as every node holds it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.config.loading import Setup
+from robot_learning.errors import InputError
+from robot_learning.records.episode import Episode, Origin
+from robot_learning.records.version import Version
+from robot_learning.robots.dynamics import Dynamics, control_timing
+from robot_learning.robots.model import Model, build_robot
+
+
+class Rig:
+    """The config, the robot and its compiled equations, and whether the robot is simulated or real."""
+
+    def __init__(self, setup: Setup, origin: Origin = "simulated") -> None:
+        self.setup, self.config, self.origin, self.dt = setup, setup.config, origin, setup.dt
+        self.robot = build_robot(setup)
+        self.dynamics = Dynamics(self.robot)
+        self.timing = control_timing(self.dt)
+        self.digest = setup.digest
+
+    def model(self, version: Version) -> Model:
+        """Return a version's model, if it is one for this robot."""
+        if version.digest != self.digest:
+            raise InputError(f"Version {version.number} is of another robot. Give every node the same config.")
+        if version.origin != self.origin:
+            raise InputError(
+                f"Version {version.number} was learned on a {version.origin} robot and this one is {self.origin}. "
+                "Use a run folder of its own for each."
+            )
+        return Model(self.dynamics, self.robot.parameters.join(version.model), version.delay)
+
+    def pose_errors(self, states: Array, desired: Array) -> Array:
+        """Return the pose's part of states ⊖ desired."""
+        return self.dynamics.difference(states, desired)[0][..., : len(self.robot.coordinates)]
+
+    def rms_error(self, episode: Episode) -> float:
+        """Return an episode's measured tracking error, over all steps and coordinates."""
+        return float(np.sqrt(np.mean(self.pose_errors(episode.streams["state"], episode.streams["desired"]) ** 2)))
+
+
+class Tracking(NamedTuple):
+    """The outputs of `Dynamics.feedforward`, with or without a first axis of rows."""
+
+    feedforward: Array
+    context: Array
+    error: Array
+    features: Array
+    demand: Array  # (m, rate_size): input per unit of acceleration
+    response: Array  # (rate_size, m): acceleration per unit of input

@@ -1,0 +1,51 @@
+"""One recorded pass of a reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.records.archive import pack, unpack
+from robot_learning.records.messages import Fault, Step
+
+Origin = Literal["simulated", "real"]
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Named streams with a row per control step: one for each field of `Step`."""
+
+    number: int
+    origin: Origin
+    dt: float
+    """The nominal period; `streams["stamp"]` has the real times."""
+    streams: dict[str, Array]
+
+    @classmethod
+    def from_steps(cls, number: int, origin: Origin, dt: float, steps: Sequence[Step]) -> "Episode":
+        columns = zip(Step._fields, zip(*steps, strict=True), strict=True)
+        return cls(number, origin, dt, {name: np.array(column) for name, column in columns})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Episode":
+        return cls(**unpack(data))
+
+    def to_bytes(self) -> bytes:
+        return pack({"number": self.number, "origin": self.origin, "dt": self.dt}, {"streams": self.streams})
+
+    @property
+    def seconds(self) -> float:
+        """The robot time that it took."""
+        return float(np.maximum(np.diff(self.streams["stamp"]), 0).sum() + self.dt)
+
+    @property
+    def fault(self) -> Fault:
+        """What cut it short, if anything did."""
+        return Fault(int(self.streams["fault"][-1]))
+
+    @property
+    def changed(self) -> np.ndarray:
+        """For each step, whether the guard changed the command, by the filter or by a limit."""
+        return (self.streams["asked"] != self.streams["sent"]).any(axis=1)

@@ -1,0 +1,102 @@
+"""What the nodes tell each other at every control step. All stamps are the robot's [s]."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from robot_learning.arrays import Array
+
+
+class Controller(IntEnum):
+    """Who was in control. Run folders store these numbers."""
+
+    HOLD = 0
+    EXPERT = 1
+    POLICY = 2
+    PERSON = 3
+
+
+class Fault(IntEnum):
+    """Why the guard is holding the robot. Run folders store these numbers."""
+
+    NONE = 0
+    STOP_REQUESTED = 1
+    STATE_STALE = 2
+    PERCEPTION_SILENT = 3
+    EXPERT_SILENT = 4
+    POLICY_SILENT = 5
+    LIMIT_BROKEN = 6
+    ERROR_TOO_LARGE = 7
+    CLOCK_JUMPED = 8
+    COMMAND_NOT_FINITE = 9
+
+    def __str__(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+    @property
+    def blames_controller(self) -> bool:
+        """Whether it is evidence against the version in control."""
+        return self in (Fault.LIMIT_BROKEN, Fault.ERROR_TOO_LARGE, Fault.COMMAND_NOT_FINITE)
+
+
+class Estimate(NamedTuple):
+    """The state at which a command sent at `stamp` will begin to act."""
+
+    stamp: float
+    version: int
+    state: Array
+    disturbance: Array
+
+
+class Law(NamedTuple):
+    """The expert's plan as feedback: k steps after `stamp`, u = feed-forward + offsets[k] + gains[k]·e.
+
+    e is the estimate ⊖ the reference. The Lyapunov function is eᵀ·value·e, and 1 on the tube.
+    """
+
+    stamp: float
+    version: int
+    trust: float
+    reference_start: float
+    reference: Array  # (rows, state_size), a control step apart
+    offsets: Array  # (N, m)
+    gains: Array  # (N, m, n)
+    value: Array  # (n, n)
+
+
+class Proposal(NamedTuple):
+    """The policy's command for the estimate of `stamp`."""
+
+    stamp: float
+    version: int
+    command: Array
+
+
+class Step(NamedTuple):
+    """What the guard saw and did at one control step."""
+
+    number: int
+    stamp: float
+    version: int
+    controller: int
+    fault: int
+    trust: float
+    """The policy's share of `asked`; the rest was the expert's."""
+    lyapunov: float
+    filtered: float
+    """How far the filter slid the command towards the expert's, from 0 to 1."""
+    state: Array
+    desired: Array
+    asked: Array
+    sent: Array
+    sliding: Array
+    """The signs of the rates that the feed-forward assumed."""
+
+
+class Request(NamedTuple):
+    """The learner's wish for an episode, of which it already holds the first `received` steps."""
+
+    episode: int
+    seed: int
+    version: int
+    trust: float
+    received: int

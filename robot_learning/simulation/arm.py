@@ -1,0 +1,81 @@
+"""The simulated arm: any URDF in PyBullet, behind a driver with delay and noise."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.config.loading import Setup
+from robot_learning.records.seeds import Stream, generator
+from robot_learning.robots.arm import Arm
+from robot_learning.simulation import bullet
+from robot_learning.simulation.arm_draw import draw_arm
+from robot_learning.simulation.bullet import pybullet
+from robot_learning.simulation.linkage import Linkage
+
+LONGEST_SUBSTEP = 0.001
+"""[s]. PyBullet's joint damping is explicit, and blows up at control periods."""
+
+
+class ArmPlant:
+    """An arm that differs from its URDF by a draw from `seed`."""
+
+    def __init__(self, setup: Setup, arm: Arm, seed: int, gui: bool = False) -> None:
+        sim, n = setup.config.sim, arm.pose_size
+        self._dt, self._n, self._actuated = setup.dt, n, arm.actuated
+        self._substeps = math.ceil(setup.dt / LONGEST_SUBSTEP - 1e-9)
+        self._noise = np.repeat([sim.position_noise, sim.velocity_noise], n)
+        self._scratch = bullet.connect(setup.dt, gui=False)
+        known = np.array([value or 0.0 for value in setup.per_joint("robot.rotor_inertia", arm.coordinates)])
+        self.draw = draw = draw_arm(self._scratch, arm, sim, known, generator(seed, Stream.PLANT))
+        self._driver = Linkage(self._scratch, arm.mechanism) if arm.driver_adds_gravity else None
+
+        self._client = client = bullet.connect(setup.dt / self._substeps, gui)
+        self._linkage = Linkage(client, arm.mechanism, draw.payload, draw.rotor_inertia, 0.04 * draw.reach * gui)
+        damping, friction = draw.damping.copy(), draw.friction.copy()
+        for joint in arm.mechanism.joints:
+            if joint.kind != "fixed":
+                damping[joint.coordinate] += joint.multiplier**2 * joint.damping
+                friction[joint.coordinate] += abs(joint.multiplier) * joint.friction
+        body = self._linkage.body
+        for leader, viscous, sticking in zip(self._linkage.leaders, damping, friction, strict=True):
+            pybullet.changeDynamics(body, leader, jointDamping=viscous, physicsClientId=client)
+            # A motor that wants zero speed, with little force, sticks and slips as dry friction does.
+            pybullet.setJointMotorControl2(body, leader, pybullet.VELOCITY_CONTROL, force=sticking, physicsClientId=client)
+        if gui:
+            pybullet.resetDebugVisualizerCamera(1.4 * draw.reach, 50, -20, [0, 0, draw.reach / 2], physicsClientId=client)
+        self.reset(arm.home, generator(seed, Stream.NOISE))
+
+    def reset(self, state: Array, rng: np.random.Generator) -> None:
+        self._linkage.place(state)
+        self._state, self._rng = state.copy(), rng
+        self._queue: deque[Array] = deque()
+
+    def measure(self) -> Array:
+        return self._state + self._noise * self._rng.standard_normal(len(self._noise))
+
+    def true_state(self) -> Array:
+        return self._state
+
+    def step(self, command: Array) -> None:
+        self._queue.append(np.array(command))
+        if len(self._queue) <= self.draw.delay_steps:
+            return
+        command, middle, n = self._queue.popleft(), self._state.copy(), self._n
+        middle[:n] += self._dt / 2 * middle[n:]
+        if self._driver:
+            command = command + self._driver.gravity(middle[:n])[self._actuated]
+        torque = self.draw.unmodelled(middle)
+        torque[self._actuated] += self.draw.motor_gain * command
+        linkage, forces, client = self._linkage, torque.tolist(), self._client
+        for _ in range(self._substeps):  # PyBullet forgets torques after every step.
+            pybullet.setJointMotorControlArray(
+                linkage.body, linkage.leaders, pybullet.TORQUE_CONTROL, forces=forces, physicsClientId=client
+            )
+            pybullet.stepSimulation(client)
+        self._state = linkage.state()
+
+    def close(self) -> None:
+        pybullet.disconnect(self._client)
+        pybullet.disconnect(self._scratch)

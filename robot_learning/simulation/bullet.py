@@ -1,0 +1,56 @@
+"""A PyBullet world of its own, with standard output kept for results."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from robot_learning.errors import InputError
+from robot_learning.robots.mechanism import GRAVITY
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Discard what PyBullet's C code prints."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    with Path(os.devnull).open("wb") as nowhere:
+        for stream in saved:
+            os.dup2(nowhere.fileno(), stream)
+    try:
+        yield
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)
+
+
+with _muted():
+    import pybullet
+
+
+def connect(substep: float, gui: bool) -> int:
+    """Return the id of a new world."""
+    if gui and not os.environ.get("DISPLAY"):
+        raise InputError("A window needs a display, and DISPLAY is not set. Run without the window.")
+    with _muted():
+        client = int(pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT))
+    pybullet.setGravity(0, 0, -GRAVITY, physicsClientId=client)
+    pybullet.setPhysicsEngineParameter(
+        fixedTimeStep=substep, numSolverIterations=200, solverResidualThreshold=1e-14, physicsClientId=client
+    )
+    if gui:
+        pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0, physicsClientId=client)
+    return client
+
+
+def load(client: int, urdf: bytes, fixed_base: bool) -> int:
+    """Return the id of a body made from URDF text."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "plant.urdf"
+        path.write_bytes(urdf)
+        flags = pybullet.URDF_USE_INERTIA_FROM_FILE
+        return int(pybullet.loadURDF(str(path), useFixedBase=fixed_base, flags=flags, physicsClientId=client))

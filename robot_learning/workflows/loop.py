@@ -1,0 +1,65 @@
+"""The robot's nodes wired together in one process, around a simulated plant."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.control.expert import Expert
+from robot_learning.control.guard import Guard
+from robot_learning.control.perception import Perception
+from robot_learning.control.policy import Policy
+from robot_learning.control.rig import Rig
+from robot_learning.errors import RunError
+from robot_learning.records.messages import Estimate, Law, Proposal, Step
+from robot_learning.records.plant import Plant
+from robot_learning.records.reference import Reference
+from robot_learning.records.version import Version
+
+
+class Proposer(Protocol):
+    """Anything that can stand where the policy does."""
+
+    def propose(self, estimate: Estimate, law: Law) -> Proposal | None: ...
+
+
+class Loop:
+    """Perception, expert, policy and guard, started on a robot at rest. Call it with each measurement."""
+
+    def __init__(
+        self, rig: Rig, version: Version, reference: Reference, trust: float, policy: Proposer | None = None
+    ) -> None:
+        self.perception, self.expert, self.guard = Perception(rig, version), Expert(rig, version), Guard(rig, version)
+        self.policy = policy or Policy(rig, version)
+        self.expert.follow(reference, trust)
+        self.steps: list[Step] = []
+        self._law: Law | None = None
+
+    def __call__(self, stamp: float, state: Array) -> Array:
+        """Return the command to send."""
+        guard = self.guard
+        guard.observe(stamp, state)
+        estimate = self.perception.update(stamp, state)
+        self._law = self.expert.plan(estimate) or self._law
+        for message in (estimate, self._law, self._law and self.policy.propose(estimate, self._law)):
+            if message:
+                guard.hear(message)
+        if not guard.engaged and (refusal := guard.start()):
+            raise RunError(f"The guard refused to start: {refusal}. {self.expert.failure}")
+        step = guard.decide()
+        assert step is not None
+        self.perception.record(step.stamp, step.sent, step.sliding)
+        self.steps.append(step)
+        return step.sent
+
+
+def drive(
+    plant: Plant, controller: Callable[[float, Array], Array], reference: Reference, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Run from time zero, at the reference's first state, to its end. Yields the true state of each step."""
+    plant.reset(reference.states[0], rng)
+    for step in range(round((reference.start + reference.duration) / reference.dt)):
+        state = plant.true_state()
+        plant.step(controller(step * reference.dt, plant.measure()))
+        yield state
