@@ -4,6 +4,8 @@ The cost weighs acceleration rather than torque, which gives every joint the sam
 whatever its inertia. A diagonal torque cost would make a light wrist far too aggressive.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from robot_learning.arrays import Array
@@ -13,10 +15,19 @@ from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
 from robot_learning.robots.model import Model
 
-NOMINAL_OBSERVER_RATE, LEARNED_OBSERVER_RATE = 0.8, 0.4
-"""How fast the disturbance estimate converges, in units of the learned bandwidth."""
-CAUTION = 0.5
-"""The share of the bandwidth that is used for holding, and on a model that nothing has tested."""
+
+class Tuning(NamedTuple):
+    """Rates as shares of the full bandwidth."""
+
+    tracking: float
+    holding: float
+    observer: float
+
+
+LEARNED = Tuning(tracking=1.0, holding=0.6, observer=0.4)
+NOMINAL = Tuning(tracking=0.85, holding=0.85, observer=0.08)
+"""A loaded wrist may have thirty times its URDF's inertia. Its loop gain is then thirty times too
+low, and a quick observer, which is an integrator, would make it swing. So the observer is slow."""
 
 
 def full_bandwidth(rig: Rig, delay: float) -> float:
@@ -51,12 +62,12 @@ def design_version(
     rig: Rig, model: Model, number: int, bandwidth: float | None = None, observer_gain: float | None = None
 ) -> Version:
     """Return a version of `model` whose policy is untrained. Number 0 is tuned for a model that may be far off."""
-    robot, full = rig.robot, full_bandwidth(rig, model.delay)
-    weights = cost_weights(rig, bandwidth or (full if number else CAUTION * full))
+    robot, full, tuning = rig.robot, full_bandwidth(rig, model.delay), LEARNED if number else NOMINAL
+    weights = cost_weights(rig, bandwidth or tuning.tracking * full)
     value, _, rest = _regulate(rig, model, weights)
-    _, hold_gains, _ = _regulate(rig, model, cost_weights(rig, CAUTION * full))
+    _, hold_gains, _ = _regulate(rig, model, cost_weights(rig, tuning.holding * full))
     if observer_gain is None:
-        observer_gain = min((LEARNED_OBSERVER_RATE if number else NOMINAL_OBSERVER_RATE) * full * rig.dt, 0.2)
+        observer_gain = min(tuning.observer * full * rig.dt, 0.2)
     return Version(
         number=number,
         digest=rig.digest,
@@ -73,5 +84,6 @@ def design_version(
 
 
 def nominal_version(rig: Rig) -> Version:
-    """Return version 0: the URDF as it is."""
-    return design_version(rig, Model(rig.dynamics, rig.robot.parameters.nominal, rig.config.robot.delay), 0)
+    """Return version 0: the URDF as it is, with the one step of delay that every driver has, or more if known."""
+    delay = max(rig.config.robot.delay, rig.dt)
+    return design_version(rig, Model(rig.dynamics, rig.robot.parameters.nominal, delay), 0)

@@ -1,6 +1,8 @@
 """The local expert: receding-horizon iLQR on the current model. It owns the reference's clock.
 
 It sends a feedback law that outlasts several solves, so a late solve never makes a late command.
+The law's gains and value function are time-varying LQR's about the reference. Those of the
+constrained solve are nearly deadbeat wherever a limit is active, which no delayed robot tolerates.
 """
 
 import math
@@ -10,6 +12,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.control.costs import StateLimits
 from robot_learning.control.envelope import Envelope
+from robot_learning.control.ilqr import Plan
 from robot_learning.control.planner import Planner
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Estimate, Law
@@ -18,7 +21,6 @@ from robot_learning.records.version import Version
 
 REPLAN_PERIOD, LAW_DURATION, HORIZON = 0.04, 0.16, 0.2
 """[s]"""
-ITERATIONS = 4
 
 
 class Expert:
@@ -28,7 +30,9 @@ class Expert:
         self._rig = rig
         self._horizon, self._knots = math.ceil(HORIZON / rig.dt), math.ceil(LAW_DURATION / rig.dt)
         envelope = Envelope(rig.robot, rig.dt)
-        self._planner = Planner(rig, version, self._horizon, [StateLimits(envelope.lower, envelope.upper)], ITERATIONS)
+        limits = StateLimits(envelope.lower, envelope.upper)
+        self._regulator = Planner(rig, version, self._horizon)
+        self._optimiser = Planner(rig, version, self._horizon, [limits]) if rig.config.control.expert == "ilqr" else None
         self.reference: Reference | None = None
         self.trust = 0.0
         self.failure = ""
@@ -39,7 +43,8 @@ class Expert:
 
     def adopt(self, version: Version) -> None:
         """Switch to a version."""
-        self._planner.adopt(version)
+        for planner in filter(None, (self._regulator, self._optimiser)):
+            planner.adopt(version)
         self.version, self._planned = version, -np.inf
 
     def follow(self, reference: Reference | None, trust: float) -> None:
@@ -52,23 +57,21 @@ class Expert:
 
     def plan(self, estimate: Estimate) -> Law | None:
         """Return a new law if one is due and can be found."""
-        rig, solver, version = self._rig, self._planner.solver, self.version
+        rig, solver, version = self._rig, self._regulator.solver, self.version
         elapsed = estimate.stamp - self._planned
         if estimate.version != version.number or 0 <= elapsed < REPLAN_PERIOD - rig.dt / 2:
             return None
         reference = self.reference or Reference(rig.robot.braking(estimate.state, rig.dt)[-1:], rig.dt)
         ahead = reference.sample(estimate.stamp + version.delay, self._horizon + 1)
-        feedforward = self._planner.aim(ahead, estimate.disturbance)
+        feedforward = self._regulator.aim(ahead, estimate.disturbance)
+        if not (local := solver.local_expert(ahead, feedforward)):
+            self._planned, self.failure = -np.inf, "LQR about the reference has no solution."
+            return None
         self._planned, self.failure = estimate.stamp, ""
-        found = None
-        if rig.config.control.expert == "ilqr":
-            found = self._optimise(estimate.state, ahead, feedforward, elapsed)
-        if found is None:
-            if not (local := solver.local_expert(ahead, feedforward)):
-                self._planned, self.failure = -np.inf, "LQR about the reference has no solution."
-                return None
-            found = local.offsets, local.gains
-        value, (offsets, gains) = solver.value_hessian, found
+        value, offsets, gains = solver.value_hessian, local.offsets, local.gains
+        if self._optimiser and (plan := self._optimise(self._optimiser, estimate, ahead, elapsed)):
+            (planned_error,) = rig.dynamics.difference(plan.states[:-1], ahead[:-1])
+            offsets = plan.inputs - feedforward - (gains @ planned_error[..., None])[..., 0]
         # The largest level set within which no coordinate's error exceeds the tube.
         level = rig.config.control.tube**2 / np.linalg.inv(value).diagonal()[: len(rig.robot.coordinates)].max()
         # The window keeps to the reference's own grid, so that it is interpolated only once.
@@ -77,14 +80,12 @@ class Expert:
         knots = slice(self._knots)
         return Law(estimate.stamp, version.number, self.trust, start, window, offsets[knots], gains[knots], value / level)
 
-    def _optimise(self, state: Array, ahead: Array, feedforward: Array, elapsed: float) -> tuple[Array, Array] | None:
-        """Return iLQR's offsets and gains about the reference, or None."""
-        solver, warm = self._planner.solver, 0 < elapsed < HORIZON / 2
-        if not warm:
-            solver.local_expert(ahead, feedforward)
-        plan = solver.resolve(state, round(elapsed / self._rig.dt) if warm else 0)
-        if not plan.usable:
-            self.failure = plan.message
-            return None
-        (planned_error,) = self._rig.dynamics.difference(plan.states[:-1], ahead[:-1])
-        return plan.inputs - feedforward - (plan.gains @ planned_error[..., None])[..., 0], plan.gains
+    def _optimise(self, planner: Planner, estimate: Estimate, ahead: Array, elapsed: float) -> Plan | None:
+        """Return iLQR's plan, started from the last one if that is recent, and else from LQR's."""
+        feedforward, warm = planner.aim(ahead, estimate.disturbance), 0 < elapsed < HORIZON / 2
+        if not (warm and planner.solver.warm):
+            planner.solver.local_expert(ahead, feedforward)
+            elapsed = 0
+        plan = planner.solver.resolve(estimate.state, round(elapsed / self._rig.dt))
+        self.failure = "" if plan.usable else plan.message
+        return plan if plan.usable else None

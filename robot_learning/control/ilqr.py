@@ -159,7 +159,7 @@ class ILQR:
             step_sizes=np.zeros((lanes, 1)),
             terms=np.zeros((horizon + 1, 2 + self._constraints)),
         )
-        self._n, self._warm = robot.error_size, False
+        self._n, self.warm = robot.error_size, False
 
     @property
     def value_hessian(self) -> Array:
@@ -181,7 +181,7 @@ class ILQR:
 
         It starts from the last plan, its gains and its multipliers. With no usable one, it starts afresh.
         """
-        if not self._warm:
+        if not self.warm:
             return self.solve(x0)
         if shift < 0:
             raise InputError(f"shift is {shift}; the horizon only moves forward.")
@@ -207,8 +207,8 @@ class ILQR:
             self._sweep = self._sweep._replace(Q=np.zeros((horizon, *self._sweep.Q.shape[1:])))
         self._forget()
         p.states[:], p.inputs[:-1], sweep = states, inputs, self._sweep
-        self._warm = not backward_pass(p, sweep, 0.0)[0] and bool(np.isfinite(sweep.G).all())
-        if not self._warm:
+        self.warm = not backward_pass(p, sweep, 0.0)[0] and bool(np.isfinite(sweep.G).all())
+        if not self.warm:
             return None
         curvatures = sweep.Q[:, n + 1 :, n + 1 : n + 1 + m].copy()
         return LocalExpert(sweep.G[:, :, n].copy(), sweep.G[:, :, :n].copy(), curvatures, merit_of(p, p.states, p.inputs))
@@ -227,7 +227,7 @@ class ILQR:
         table[:, -1] = penalty
 
     def _optimise(self, x0: ArrayLike) -> Plan:
-        p, self._warm = self.problem, False
+        p, self.warm = self.problem, False
         start = np.array(checked("x0", x0, p.states.shape[1:]))
         iterations, violation = 0, np.inf
         while True:
@@ -250,5 +250,5 @@ class ILQR:
                 self._set_penalty(penalty * PENALTY_GROWTH)
         gains = self._sweep.G[:, :, : self._n].copy()
         plan = Plan(p.states.copy(), p.inputs[:-1].copy(), gains, cost, iterations, status, violation)
-        self._warm = plan.usable
+        self.warm = plan.usable
         return plan

@@ -1,5 +1,7 @@
 """The tracking problem that the expert solves on the robot, and the learner in the model."""
 
+from collections.abc import Sequence
+
 import casadi as ca
 import numpy as np
 
@@ -9,6 +11,9 @@ from robot_learning.control.ilqr import ILQR
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
 from robot_learning.robots.base import Robot
+
+ITERATIONS = 4
+"""A budget in iterations, not in time, keeps training reproducible."""
 
 
 class TrackingCost(Cost):
@@ -36,10 +41,10 @@ class TrackingCost(Cost):
 class Planner:
     """An iLQR solver that can be given a new version or reference without compiling."""
 
-    def __init__(self, rig: Rig, version: Version, horizon: int, constraints: list[StateLimits], iterations: int) -> None:
+    def __init__(self, rig: Rig, version: Version, horizon: int, constraints: Sequence[StateLimits] = ()) -> None:
         cost = TrackingCost()
         self._rig, self._horizon = rig, horizon
-        self.solver = ILQR(rig.model(version), cost, horizon, rig.dt, None, constraints, iterations, tolerance=1e-4)
+        self.solver = ILQR(rig.model(version), cost, horizon, rig.dt, None, constraints, ITERATIONS, tolerance=1e-4)
         self.solver.problem.timing[:] = rig.timing
         self._data = {name: self.solver.problem.table[:, columns] for name, columns in cost.columns.items()}
         self.adopt(version)

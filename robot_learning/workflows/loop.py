@@ -25,19 +25,15 @@ class Proposer(Protocol):
 
 
 class Loop:
-    """Perception, expert, policy and guard, started on a robot at rest. Call it with each measurement."""
+    """Perception, expert, policy and guard. It starts itself on the first measurement."""
 
-    def __init__(
-        self, rig: Rig, version: Version, reference: Reference, trust: float, policy: Proposer | None = None
-    ) -> None:
+    def __init__(self, rig: Rig, version: Version, policy: Proposer | None = None) -> None:
         self.perception, self.expert, self.guard = Perception(rig, version), Expert(rig, version), Guard(rig, version)
         self.policy = policy or Policy(rig, version)
-        self.expert.follow(reference, trust)
-        self.steps: list[Step] = []
         self._law: Law | None = None
 
-    def __call__(self, stamp: float, state: Array) -> Array:
-        """Return the command to send."""
+    def step(self, stamp: float, state: Array) -> Step:
+        """Return the guard's answer to a measurement."""
         guard = self.guard
         guard.observe(stamp, state)
         estimate = self.perception.update(stamp, state)
@@ -50,16 +46,4 @@ class Loop:
         step = guard.decide()
         assert step is not None
         self.perception.record(step.stamp, step.sent, step.sliding)
-        self.steps.append(step)
-        return step.sent
-
-
-def drive(
-    plant: Plant, controller: Callable[[float, Array], Array], reference: Reference, rng: np.random.Generator
-) -> Iterator[Array]:
-    """Run from time zero, at the reference's first state, to its end. Yields the true state of each step."""
-    plant.reset(reference.states[0], rng)
-    for step in range(round((reference.start + reference.duration) / reference.dt)):
-        state = plant.true_state()
-        plant.step(controller(step * reference.dt, plant.measure()))
-        yield state
+        return step

@@ -1,0 +1,103 @@
+"""Dual Policy Iteration (Sun, Gordon, Boots and Bagnell, 2018), on one global model.
+
+Each iteration rolls the policy out in the model. One backward pass about each roll-out gives the
+local expert, whose command is u + k, and the policy's disadvantage against it, ½ kᵀ Quu k. The
+policy takes a natural-gradient step on that disadvantage, capped in KL divergence.
+
+Seen as a Gaussian with covariance ∝ Quu⁻¹, the policy's Fisher matrix is Jᵀ Quu J, so the natural
+gradient is the Gauss-Newton step. The paper also holds the expert in a trust region, which its
+local models need; with a global model that only slows learning, and it is left out.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse.linalg
+import torch
+
+from robot_learning.arrays import Array
+from robot_learning.control.ilqr import LocalExpert
+from robot_learning.control.planner import Planner
+from robot_learning.control.policy import TRAINED, feedback
+from robot_learning.control.rig import Rig
+from robot_learning.control.task import Task
+from robot_learning.learning.imagination import Rollouts, Scenes, draw_scenes, imagine
+from robot_learning.records.version import Version
+
+SCENES, VALIDATION_SCENES = 96, 32
+SCENE_DURATION = 0.1
+"""[s]. The terminal value stands for the rest."""
+KL_LIMIT = 0.1
+"""Per step, with the Gaussian's temperature at the mean cost of a step."""
+CONJUGATE_GRADIENTS, DAMPING = 12, 1e-3
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """The best policy found, and the model's score of each checkpoint, the starting one first."""
+
+    policy: dict[str, Array]
+    costs: list[float]
+
+
+def natural_step(policy: Mapping[str, Array], inputs: list[Array], offsets: Array, curvatures: Array, limit: float) -> dict[str, Array]:
+    """Return the policy moved towards commands that are `offsets` from its own, by at most `limit` in mean ½ δᵀQuu δ."""
+    weights = {name: torch.tensor(value, dtype=torch.float32, requires_grad=name in TRAINED) for name, value in policy.items()}
+    trained, metric = [weights[name] for name in TRAINED], torch.tensor(curvatures / len(offsets), dtype=torch.float32)
+    features, errors, demands = (torch.tensor(array, dtype=torch.float32) for array in inputs)
+    commands = feedback(weights, features, errors, demands, torch.tanh)
+    # Jᵀ·probe is linear in the probe, so differentiating it again gives J·v without forming J.
+    probe = torch.zeros_like(commands, requires_grad=True)
+    transposed = torch.cat([part.ravel() for part in torch.autograd.grad(commands, trained, probe, create_graph=True)])
+
+    def pull_back(change: torch.Tensor) -> Array:
+        parts = torch.autograd.grad(commands, trained, (metric @ change[..., None])[..., 0], retain_graph=True)
+        return torch.cat([part.ravel() for part in parts]).double().numpy()
+
+    def fisher(vector: Array) -> Array:
+        return pull_back(torch.autograd.grad(transposed, probe, torch.tensor(vector, dtype=torch.float32), retain_graph=True)[0])
+
+    descent = pull_back(torch.tensor(offsets, dtype=torch.float32))
+    if not descent.any():
+        return dict(policy)
+    damping = DAMPING * (descent @ fisher(descent)) / (descent @ descent)
+    damped = scipy.sparse.linalg.LinearOperator((len(descent),) * 2, lambda v: fisher(v) + damping * v, dtype=float)
+    step, _ = scipy.sparse.linalg.cg(damped, descent, maxiter=CONJUGATE_GRADIENTS)
+    step *= min(1.0, math.sqrt(limit / max(step @ fisher(step) / 2, 1e-30)))
+    parts = np.split(step, np.cumsum([policy[name].size for name in TRAINED])[:-1])
+    return {**policy, **{name: policy[name] + part.reshape(policy[name].shape) for name, part in zip(TRAINED, parts, strict=True)}}
+
+
+def improve_policy(rig: Rig, task: Task, version: Version, rng: np.random.Generator) -> Improvement:
+    """Improve a version's policy in that version's model."""
+    steps, weights = math.ceil(SCENE_DURATION / rig.dt), rig.model(version).weights
+    planner, calm = Planner(rig, version, steps), np.zeros(rig.robot.rate_size)
+
+    def critique(policy: Mapping[str, Array], scenes: Scenes) -> tuple[Rollouts, list[LocalExpert | None]]:
+        rollouts, experts = imagine(rig, weights, weights, policy, scenes), []
+        for i in range(len(scenes.starts)):
+            planner.aim(scenes.references[:, i], calm)
+            experts.append(planner.solver.local_expert(rollouts.states[:, i], rollouts.commands[:, i]))
+        return rollouts, experts
+
+    validation = draw_scenes(rig, task, version, VALIDATION_SCENES, steps, rng)
+
+    def score(policy: Mapping[str, Array]) -> float:
+        return float(np.mean([expert.cost if expert else np.inf for expert in critique(policy, validation)[1]]))
+
+    checkpoints, costs = [version.policy], [score(version.policy)]
+    for _ in range(rig.config.learning.policy_iterations):
+        rollouts, experts = critique(checkpoints[-1], draw_scenes(rig, task, version, SCENES, steps, rng))
+        sound = {i: expert for i, expert in enumerate(experts) if expert}
+        if not sound:
+            break
+        along = rollouts.tracking
+        inputs = [np.concatenate([array[:, i] for i in sound]) for array in (along.features, along.error, along.demand)]
+        offsets = np.concatenate([expert.offsets for expert in sound.values()])
+        curvatures = np.concatenate([expert.curvatures for expert in sound.values()])
+        temperature = np.mean([expert.cost for expert in sound.values()]) / steps
+        checkpoints.append(natural_step(checkpoints[-1], inputs, offsets, curvatures / temperature, KL_LIMIT))
+        costs.append(score(checkpoints[-1]))
+    return Improvement(checkpoints[int(np.argmin(costs))], costs)

@@ -1,0 +1,74 @@
+"""The checks between a fit and the robot. A badly fitted model is more dangerous than the nominal one."""
+
+import math
+
+import numpy as np
+
+from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.task import Task
+from robot_learning.learning.fit import Fit
+from robot_learning.learning.imagination import draw_scenes, imagine
+from robot_learning.learning.regression import SPACING, Regression
+from robot_learning.records.episode import Episode
+from robot_learning.records.messages import Controller
+from robot_learning.records.version import Version
+from robot_learning.robots.model import Model
+
+LEAST_DATA = 1.0
+"""[s] to fit, besides some to hold out."""
+DRAWS, SCENES, SCENE_DURATION = 16, 8, 0.4
+LEAST_SUCCESS = 0.95
+WORSE = 2.0
+"""An episode's error is worse beyond this factor: references differ, and errors with them."""
+MOST_FILTERED = 0.05
+
+
+def enough(data: Regression) -> bool:
+    """Return whether there is enough to fit a model and to judge it."""
+    return bool((~data.held_out).sum() * SPACING >= LEAST_DATA and data.held_out.sum() >= 4)
+
+
+def held_out_ratio(data: Regression, candidate: Model, incumbent: Model) -> float:
+    """Return the candidate's error over the incumbent's on rows that neither was fitted to.
+
+    It is a geometric mean over the equations, so a light joint counts as much as a heavy one.
+    """
+    errors = []
+    for model in (candidate, incumbent):
+        rows = data.rows(model.weights, model.delay)
+        errors.append(np.linalg.norm((rows.trust * rows.error)[data.held_out], axis=0) + 1e-12)
+    return float(np.exp(np.mean(np.log(errors[0] / errors[1]))))
+
+
+def success_rate(rig: Rig, task: Task, fit: Fit, version: Version, rng: np.random.Generator) -> float:
+    """Return the share of imagined episodes, on robots drawn from the posterior, that stay in the tube."""
+    successes, steps = [], math.ceil(SCENE_DURATION / rig.dt)
+    for _ in range(DRAWS):
+        scenes = draw_scenes(rig, task, version, SCENES, steps, rng)
+        errors = imagine(rig, fit.model.weights, fit.draw(rng), version.policy, scenes).tracking.error
+        successes.append((np.abs(errors[..., : len(rig.robot.coordinates)]) <= rig.config.control.tube).all(axis=(0, 2)))
+    return float(np.mean(successes))
+
+
+def gain_error(rig: Rig, fit: Fit, rng: np.random.Generator) -> float:
+    """Return the posterior's relative uncertainty in what a change of command does, for the filter's margin."""
+    home, calm = rig.robot.home, np.zeros(rig.robot.rate_size)
+    believed, *drawn = (
+        Tracking(*rig.dynamics.feedforward(home, home, home, calm, rig.timing, weights))
+        for weights in [fit.model.weights] + [fit.draw(rng) for _ in range(DRAWS)]
+    )
+    errors = [np.abs(np.linalg.eigvals(believed.demand @ one.response) - 1).max() for one in drawn]
+    return float(np.clip(2 * np.mean(errors), 0.05, 0.9))
+
+
+def did_worse(rig: Rig, episode: Episode, earlier_error: float | None) -> str:
+    """Return how the version in control did worse on the robot than the one before it, if it did."""
+    if episode.fault.blames_controller:
+        return f"the guard stopped the robot: {episode.fault}"
+    filtered = np.mean((episode.streams["filtered"] > 0) & (episode.streams["controller"] == Controller.POLICY))
+    if filtered > MOST_FILTERED:
+        return f"the filter had to correct {filtered:.0%} of the steps"
+    error = rig.rms_error(episode)
+    if earlier_error and not episode.fault and error > WORSE * earlier_error:
+        return f"its error was {error / earlier_error:.1f} times the previous version's"
+    return ""

@@ -1,0 +1,105 @@
+"""The episodic learner. After each episode: judge, refit, redesign, improve the policy, and gate.
+
+The expert has the first episode. The policy's share of the command then grows with each episode
+in which its version did no worse, and goes back to nothing with a rollback.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from robot_learning.control.design import design_version
+from robot_learning.control.policy import TRAINED
+from robot_learning.control.task import Task
+from robot_learning.learning import gate
+from robot_learning.learning.dpi import improve_policy
+from robot_learning.learning.fit import fit_model
+from robot_learning.learning.regression import MEMORY, Regression
+from robot_learning.records.episode import Episode
+from robot_learning.records.messages import Request
+from robot_learning.records.seeds import Stream, generator
+from robot_learning.records.update import Update
+from robot_learning.records.version import Version
+from robot_learning.runs.writer import RunWriter
+
+TRUST_STEP = 0.5
+
+
+class Learner:
+    """Keeps nothing that is not in the run folder, so it can be killed at any moment."""
+
+    def __init__(self, run: RunWriter) -> None:
+        self.run, self._rig, self._task = run, run.rig, Task(run.rig)
+        self.last = run.last_update()
+        self.version = run.version(self.last.version)
+        _ = self._rig.dynamics.regression, self._rig.dynamics.retract  # Compiled now, not while the robot waits.
+
+    @property
+    def pending(self) -> bool:
+        """Whether an episode is stored that has not been learned from."""
+        return self.run.has_episode(self.last.episode + 1)
+
+    def request(self, received: int = 0) -> Request:
+        """Return the wish for the next episode."""
+        return Request(self.last.episode + 1, self.run.seed, self.version.number, self.last.trust, received)
+
+    def update(self) -> Update:
+        """Learn from the pending episode, and store the decision."""
+        episode = self.run.episode(self.last.episode + 1)
+        # One thread leaves the other cores to the robot, and makes sums the same on every run.
+        torch.set_num_threads(1)
+        with threadpool_limits(1):
+            self.last = self._decide(episode)
+        self.run.add_update(self.last)
+        self.version = self.run.version(self.last.version)
+        return self.last
+
+    def _decide(self, episode: Episode) -> Update:
+        lineage, errors, trust = self.last.lineage, self.last.errors, self.last.trust
+        if len(lineage) > 1 and (reason := gate.did_worse(self._rig, episode, errors[-2])):
+            return Update(episode.number, "rolled back", reason, lineage[:-1], errors[:-1], 0.0)
+        if not episode.fault:
+            errors, trust = [*errors[:-1], self._rig.rms_error(episode)], min(trust + TRUST_STEP, 1.0)
+        figures: dict[str, float] = {}
+        candidate = self._candidate(episode.number, figures)
+        if isinstance(candidate, str):
+            return Update(episode.number, "kept", candidate, lineage, errors, trust * (len(lineage) > 1), figures)
+        self.run.add_version(candidate)
+        reason = f"it predicts held-out data with {figures['held_out_ratio']:.2f} of the error"
+        # A version that never finished an episode is judged by the bar that it inherited.
+        errors = [*errors[:-1], errors[-1] or (errors[-2] if len(errors) > 1 else None), None]
+        return Update(episode.number, "promoted", reason, [*lineage, candidate.number], errors, trust, figures)
+
+    def _recent(self, number: int) -> list[Episode]:
+        episodes: list[Episode] = []
+        while number and sum(episode.seconds for episode in episodes) < MEMORY:
+            episodes.insert(0, self.run.episode(number))
+            number -= 1
+        return episodes
+
+    def _candidate(self, number: int, figures: dict[str, float]) -> Version | str:
+        """Return a new version that has passed the gate, or why there is none."""
+        rig, rng = self._rig, generator(self.run.seed, Stream.LEARNING, number)
+        data = Regression(rig, self._recent(number))
+        if not gate.enough(data):
+            return "there is too little data to fit and test a model"
+        try:
+            fit = fit_model(rig, data, self.run.version(0).delay)
+            figures["held_out_ratio"] = gate.held_out_ratio(data, fit.model, rig.model(self.version))
+            if not figures["held_out_ratio"] < 1:
+                return "the refitted model predicts held-out data no better"
+            version = design_version(rig, fit.model, number)
+        except (np.linalg.LinAlgError, ValueError) as error:
+            return f"the refitted model is unusable ({error})"
+        control = {**version.control, "step_error": data.step_error(fit.model.weights, fit.model.delay)}
+        policy = {**version.policy, **{name: self.version.policy[name] for name in TRAINED if self.version.number}}
+        version = replace(version, control=control, policy=policy, gain_error=gate.gain_error(rig, fit, rng))
+        improvement = improve_policy(rig, self._task, version, rng)
+        version = replace(version, policy=improvement.policy)
+        figures["policy_cost_before"], figures["policy_cost_after"] = improvement.costs[0], min(improvement.costs)
+        figures["success_rate"] = gate.success_rate(rig, self._task, fit, version, rng)
+        if figures["success_rate"] < gate.LEAST_SUCCESS:
+            return f"its policy kept to the tube on only {figures['success_rate']:.0%} of the robots that fit the data"
+        return version

@@ -1,0 +1,113 @@
+"""Episodes as a regression problem: the error of the equations of motion, low-pass filtered.
+
+Differenced velocities are mostly noise. So each equation is evaluated on the raw samples, and
+then it and all of its derivatives pass through the same Gaussian filter. The true weights still
+make the filtered error zero, while the noise, a sum of differences, cancels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+
+from robot_learning.arrays import Array
+from robot_learning.control.perception import LONGEST_GAP
+from robot_learning.control.rig import Rig
+from robot_learning.records.episode import Episode
+from robot_learning.robots.delay import applied_commands
+
+SMOOTHING, SPACING = 0.02, 0.05
+"""The filter's standard deviation, and the time between the rows that are kept [s]."""
+SETTLING = 0.1
+"""The start of an episode is skipped [s]: the commands then in force are not in its record."""
+HELD_OUT, HELD_OUT_PERIOD = 0.25, 1.5
+"""This much of each period [s] is never fitted, by any version, and judges them all."""
+MEMORY = 60.0
+"""Only this much of the latest data [s] is fitted, so that a refit does not slow as a run grows."""
+DOUBT_WEIGHT = 10.0
+
+
+@dataclass(frozen=True)
+class _Piece:
+    stamps: Array
+    states: Array
+    commands: Array
+    first: int
+    filter: scipy.sparse.csr_array  # (rows, steps from `first`)
+    held_out: np.ndarray
+
+
+def _piece(episode: Episode, seconds: float) -> _Piece | None:
+    stamps = episode.streams["stamp"] - episode.streams["stamp"][0]
+    end = int(np.argmax(np.r_[np.diff(stamps) <= 0, True])) + 1  # Up to any jump back of the clock.
+    stamps = stamps[:end]
+    first = int(np.searchsorted(stamps, max(SETTLING, stamps[-1] - seconds)))
+    if first >= end - 1:
+        return None
+    width, periods = max(SMOOTHING, 2 * episode.dt), np.diff(stamps[first:])
+    middles = stamps[first:-1] + periods / 2
+    centres = np.arange(stamps[first] + 4 * width, stamps[-1] - 4 * width, SPACING)
+    begins, ends = np.searchsorted(middles, centres - 4 * width), np.searchsorted(middles, centres + 4 * width)
+    gaps = np.r_[0, np.cumsum(periods > LONGEST_GAP * episode.dt)]
+    whole = (gaps[np.minimum(ends + 1, len(periods))] == gaps[np.maximum(begins - 1, 0)]) & (ends > begins)
+    if not whole.any():
+        return None
+    centres, begins, ends = centres[whole], begins[whole], ends[whole]
+    columns = np.concatenate([np.arange(*span) for span in zip(begins, ends, strict=True)])
+    rows = np.repeat(np.arange(len(centres)), ends - begins)
+    taps = periods[columns] * np.exp(-(((middles[columns] - centres[rows]) / width) ** 2) / 2)
+    taps /= np.bincount(rows, taps)[rows]
+    matrix = scipy.sparse.csr_array((taps, (rows, columns)), shape=(len(centres), len(periods)))
+    # The phase moves with the episode, so that a repeated reference is in time fitted everywhere.
+    held_out = (centres + 0.4 * episode.number) % HELD_OUT_PERIOD < HELD_OUT
+    return _Piece(stamps, episode.streams["state"][first:end], episode.streams["sent"][:end], first, matrix, held_out)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The filtered equations at one set of weights. A row is one moment."""
+
+    error: Array  # (rows, equations)
+    slopes: Array  # (rows, nonzeros), with respect to the weights
+    trust: Array  # (rows, equations): 1, or less where the equation may not hold
+    inputs: Array  # (rows, inputs) of the residual
+
+
+class Regression:
+    """The latest episodes' commands, as sent, against the motion that followed."""
+
+    def __init__(self, rig: Rig, episodes: Sequence[Episode]) -> None:
+        self._rig, self._pieces, seconds = rig, [], MEMORY
+        self._kernel, (equations, weights) = rig.dynamics.regression
+        self.equation_of, self.weight_of = np.array(equations), np.array(weights)
+        """For each nonzero slope."""
+        for episode in reversed(episodes):
+            if seconds > 0 and (piece := _piece(episode, seconds)):
+                self._pieces.append(piece)
+            seconds -= episode.seconds
+        self.held_out = np.concatenate([np.zeros(0, bool)] + [piece.held_out for piece in self._pieces])
+
+    def _applied(self, piece: _Piece, delay: float) -> Array:
+        return applied_commands(piece.stamps, piece.commands, piece.stamps[piece.first :], delay)
+
+    def rows(self, weights: Array, delay: float) -> Rows:
+        """Evaluate every row."""
+        parts = []
+        for piece in self._pieces:
+            periods = np.diff(piece.stamps[piece.first :])[:, None]
+            raw = self._kernel(piece.states[:-1], piece.states[1:], self._applied(piece, delay), periods, weights)
+            parts.append([piece.filter @ output for output in raw])
+        error, slopes, doubt, inputs = (np.vstack(part) for part in zip(*parts, strict=True))
+        return Rows(error, slopes, 1 / np.hypot(1, DOUBT_WEIGHT * doubt), inputs)
+
+    def step_error(self, weights: Array, delay: float) -> Array:
+        """Return the model's RMS error in each entry of the next state, with no observer's help."""
+        dynamics, errors = self._rig.dynamics, []
+        for piece in self._pieces:
+            before, after = piece.states[:-1], piece.states[1:]
+            context = dynamics.feedforward(before, before, after, np.zeros(self._rig.robot.rate_size), self._rig.timing, weights)[1]
+            (predicted,) = dynamics.step(before, self._applied(piece, delay), context, self._rig.timing, weights)
+            regular = np.abs(np.diff(piece.stamps[piece.first :]) / self._rig.dt - 1) < 0.5
+            errors.append(dynamics.difference(predicted, after)[0][regular])
+        return np.sqrt(np.mean(np.vstack(errors) ** 2, axis=0))

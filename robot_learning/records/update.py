@@ -1,0 +1,26 @@
+"""What the learner decided after an episode."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Update:
+    """All that the learner carries from one episode to the next, so that a run can resume from it."""
+
+    episode: int = 0
+    decision: Literal["promoted", "kept", "rolled back"] = "kept"
+    reason: str = ""
+    lineage: list[int] = field(default_factory=lambda: [0])
+    """The promoted versions that were not rolled back, oldest first."""
+    errors: list[float | None] = field(default_factory=lambda: [None])
+    """Each one's latest error on the robot, if it has finished an episode."""
+    trust: float = 0.0
+    """The policy's share of the command in the next episode."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """What the gate measured."""
+
+    @property
+    def version(self) -> int:
+        """The version that is in force."""
+        return self.lineage[-1]
