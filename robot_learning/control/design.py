@@ -25,9 +25,8 @@ class Tuning(NamedTuple):
 
 
 LEARNED = Tuning(tracking=1.0, holding=0.6, observer=0.4)
-NOMINAL = Tuning(tracking=0.85, holding=0.85, observer=0.08)
-"""A loaded wrist may have thirty times its URDF's inertia. Its loop gain is then thirty times too
-low, and a quick observer, which is an integrator, would make it swing. So the observer is slow."""
+NOMINAL = Tuning(tracking=0.5, holding=0.5, observer=0.7)
+"""The observer does more of the work, and the sum is lower: the delay is not yet known."""
 
 
 def full_bandwidth(rig: Rig, delay: float) -> float:
@@ -50,7 +49,7 @@ def _regulate(rig: Rig, model: Model, weights: dict[str, Array]) -> tuple[Array,
     """Return LQR's value and its gains from error to acceleration, at the robot's home."""
     home, n, m = rig.robot.home, rig.robot.error_size, rig.robot.input_size
     shared = rig.timing, model.weights
-    rest = Tracking(*rig.dynamics.feedforward(home, home, home, np.zeros(rig.robot.rate_size), *shared))
+    rest = Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, *shared))
     (F,) = rig.dynamics.linearize(home, rest.feedforward, rest.context, *shared)
     R = rest.response.T * weights["acceleration_weights"] @ rest.response + np.diag(weights["input_weights"])
     Q = np.diag(weights["error_weights"])

@@ -38,7 +38,7 @@ class Expert:
         self.failure = ""
         """Why the last solve failed, if it did."""
         self.adopt(version)
-        self.plan(Estimate(0.0, version.number, rig.robot.home, np.zeros(rig.robot.rate_size)))  # Compiles.
+        self.plan(Estimate(0.0, version.number, rig.robot.home, rig.calm))  # Compiles.
         self.follow(None, 0.0)
 
     def adopt(self, version: Version) -> None:

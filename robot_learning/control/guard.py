@@ -52,7 +52,7 @@ class Guard:
         self._hold: Reference | None = None
         self._sent: Array | None = None
         self._steps, self._stamp, self._period, self._state = 0, -np.inf, rig.dt, rig.robot.home
-        self._estimate = Estimate(self._stamp, version.number, self._state, np.zeros(rig.robot.rate_size))
+        self._estimate = Estimate(self._stamp, version.number, self._state, rig.calm)
         self._use(version)
         zero = np.zeros(rig.robot.error_size)
         allowed_share(np.diag(zero), 0.0, zero, zero, zero, 0.5)  # Compiles.
@@ -139,7 +139,7 @@ class Guard:
         if not np.isfinite(sent).all():
             self.stop(Fault.COMMAND_NOT_FINITE)
             sent = np.zeros_like(sent) if self._sent is None else self._sent
-        sliding = choice.context[self._rig.robot.rate_size :]
+        sliding = choice.context[-self._rig.robot.rate_size :]
         self._own.record(self._stamp, sent, sliding)
         self._sent, self._steps = sent, self._steps + 1
         return Step(

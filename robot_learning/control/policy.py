@@ -55,7 +55,7 @@ class Policy:
         self._rig, self._version, self._model = rig, version, rig.model(version)
         self._track = rig.dynamics.feedforward.bind(rig.timing, self._model.weights)
         self._limit = rig.robot.limits.input
-        self.observation_size = 3 * rig.robot.state_size + rig.robot.rate_size
+        self.observation_size = 3 * rig.robot.state_size + len(rig.calm)
 
     def __call__(self, observation: ArrayLike) -> Array:
         """Return the command for one observation, or for rows of them."""

@@ -22,6 +22,8 @@ class Rig:
         self.dynamics = Dynamics(self.robot)
         self.timing = control_timing(self.dt)
         self.digest = setup.digest
+        self.calm = np.zeros(2 * self.robot.rate_size)
+        """No disturbance."""
 
     def model(self, version: Version) -> Model:
         """Return a version's model, if it is one for this robot."""

@@ -67,7 +67,7 @@ class Task:
     def _overloaded(self, states: Array, share: float) -> str:
         """Return a joint whose effort, by the URDF, exceeds this share of its limit."""
         rig, robot = self._rig, self._robot
-        arguments = states[:-1], states[:-1], states[1:], np.zeros(self._n), rig.timing, robot.parameters.nominal
+        arguments = states[:-1], states[:-1], states[1:], rig.calm, rig.timing, robot.parameters.nominal
         load = np.abs(Tracking(*rig.dynamics.feedforward(*arguments)).feedforward).max(axis=0) / robot.limits.input
         return robot.inputs[load.argmax()] if load.max() > share else ""
 

@@ -71,7 +71,7 @@ class BoundKernel:
         self._table = _table(self._inputs + self._outputs)
         self._call = kernel._call
 
-    def __call__(self, *first: Array) -> list[Array]:
+    def __call__(self, *first: Array | float) -> list[Array]:
         """Return the outputs for the arguments that were not fixed."""
         for buffer, value in zip(self._inputs, first, strict=False):
             buffer[:] = value

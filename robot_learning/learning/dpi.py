@@ -73,12 +73,12 @@ def natural_step(policy: Mapping[str, Array], inputs: list[Array], offsets: Arra
 def improve_policy(rig: Rig, task: Task, version: Version, rng: np.random.Generator) -> Improvement:
     """Improve a version's policy in that version's model."""
     steps, weights = math.ceil(SCENE_DURATION / rig.dt), rig.model(version).weights
-    planner, calm = Planner(rig, version, steps), np.zeros(rig.robot.rate_size)
+    planner = Planner(rig, version, steps)
 
     def critique(policy: Mapping[str, Array], scenes: Scenes) -> tuple[Rollouts, list[LocalExpert | None]]:
         rollouts, experts = imagine(rig, weights, weights, policy, scenes), []
         for i in range(len(scenes.starts)):
-            planner.aim(scenes.references[:, i], calm)
+            planner.aim(scenes.references[:, i], rig.calm)
             experts.append(planner.solver.local_expert(rollouts.states[:, i], rollouts.commands[:, i]))
         return rollouts, experts
 

@@ -52,9 +52,9 @@ def success_rate(rig: Rig, task: Task, fit: Fit, version: Version, rng: np.rando
 
 def gain_error(rig: Rig, fit: Fit, rng: np.random.Generator) -> float:
     """Return the posterior's relative uncertainty in what a change of command does, for the filter's margin."""
-    home, calm = rig.robot.home, np.zeros(rig.robot.rate_size)
+    home = rig.robot.home
     believed, *drawn = (
-        Tracking(*rig.dynamics.feedforward(home, home, home, calm, rig.timing, weights))
+        Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, rig.timing, weights))
         for weights in [fit.model.weights] + [fit.draw(rng) for _ in range(DRAWS)]
     )
     errors = [np.abs(np.linalg.eigvals(believed.demand @ one.response) - 1).max() for one in drawn]

@@ -46,7 +46,7 @@ def imagine(rig: Rig, believed: Array, actual: Array, policy: Mapping[str, Array
     dynamics, limit, references = rig.dynamics, rig.robot.limits.input, scenes.references
     steps, count = len(references) - 1, len(scenes.starts)
     flat = references.reshape(-1, references.shape[-1])
-    outputs = dynamics.feedforward(flat[:-count], flat[:-count], flat[count:], np.zeros(rig.robot.rate_size), rig.timing, believed)
+    outputs = dynamics.feedforward(flat[:-count], flat[:-count], flat[count:], rig.calm, rig.timing, believed)
     along = Tracking(*(output.reshape(steps, count, *output.shape[1:]) for output in outputs))
     states, commands = [scenes.starts], []
     with np.errstate(all="ignore"):  # A policy that diverges is scored, not reported.

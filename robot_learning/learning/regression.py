@@ -106,7 +106,7 @@ class Regression:
         dynamics, errors = self._rig.dynamics, []
         for piece in self._pieces:
             before, after = piece.states[:-1], piece.states[1:]
-            context = dynamics.feedforward(before, before, after, np.zeros(self._rig.robot.rate_size), self._rig.timing, weights)[1]
+            context = dynamics.feedforward(before, before, after, self._rig.calm, self._rig.timing, weights)[1]
             (predicted,) = dynamics.step(before, self._applied(piece, delay), context, self._rig.timing, weights)
             regular = np.abs(np.diff(piece.stamps[piece.first :]) / self._rig.dt - 1) < 0.5
             errors.append(dynamics.difference(predicted, after)[0][regular])

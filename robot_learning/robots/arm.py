@@ -132,6 +132,7 @@ class Arm(Robot):
             cones.append(Cone("inertia", 10 * body, basis, np.diag((deficit + 1e-3) * scale**2)))
 
         largest = np.array([inertia[self.prismatic == kind].max() for kind in self.prismatic])
+        self.hidden_inertia = 0.1 * largest
         self.force_scale = 40 * self._units * np.sqrt(inertia * largest)
         self.force_scale[self.actuated] = np.minimum(2 * self.force_scale[self.actuated], self.limits.input)
         damping, friction = np.zeros(n), np.zeros(n)

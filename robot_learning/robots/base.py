@@ -45,6 +45,8 @@ class Robot(ABC):
     parameters: Parameters
     home: Array
     """A state at rest that the robot can hold."""
+    hidden_inertia: Array
+    """The most inertia that the observer may add to each equation."""
     force_scale: Array
     """The size of a large error in each equation of `imbalance`."""
 

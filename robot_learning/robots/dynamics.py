@@ -5,8 +5,9 @@ drifts for the rest. `centre` 0 is semi-implicit Euler. `centre` ½ is leapfrog,
 uses: at 200 Hz and 1 rad/s, Euler's half-step lead alone would be 2.5 mrad of error.
 
 Arguments of the kernels:
-    context: [disturbance, sliding], both (rate_size,). The disturbance is a force. Control takes
-        `sliding` from the reference, which keeps Coulomb friction out of the derivatives.
+    disturbance: [force, added inertia], one of each for every equation.
+    context: [disturbance, sliding]. Control takes `sliding`, the signs of the rates, from the
+        reference, which keeps Coulomb friction out of the derivatives.
     timing: [dt, centre, free]. With `free` 1, friction follows the state's own rates instead.
     weights: The vector that `robot.parameters` lays out.
 """
@@ -75,7 +76,7 @@ class Dynamics:
     def __init__(self, robot: Robot, frozen: bool = False, lanes: int | None = None) -> None:
         self.robot, self.lanes = robot, lanes or machine.host_lanes()
         nv = robot.rate_size
-        self.context_size = 2 * nv
+        self.context_size = 3 * nv
         self._x, self._y = ca.SX.sym("x", robot.state_size), ca.SX.sym("y", robot.state_size)
         self._u, self._a = ca.SX.sym("u", robot.input_size), ca.SX.sym("a", nv)
         self._context = ca.SX.sym("context", self.context_size)
@@ -83,12 +84,13 @@ class Dynamics:
         self._dt, centre, free = ca.vertsplit(self._shared[0])
         weights, context = self._shared[1], self._context
         if frozen:
-            weights, context, centre, free = ca.SX(robot.parameters.nominal), ca.SX.zeros(2 * nv), 0, 1
+            weights, context, centre, free = ca.SX(robot.parameters.nominal), ca.SX.zeros(3 * nv), 0, 1
         self._lead = self._dt * centre
         self._p = robot.parameters.split(weights)
-        sliding = context[nv:] + free * robot.sliding(self._x, self._p, self._dt)
+        force, self._added, sliding = ca.vertsplit(context, nv)
+        sliding += free * robot.sliding(self._x, self._p, self._dt)
         imbalance = robot.imbalance(self._x, self._a, self._u, sliding, self._p, self._lead)
-        self._imbalance = imbalance - context[:nv] - (0 if frozen else self._residual())
+        self._imbalance = imbalance + self._added * self._a - force - (0 if frozen else self._residual())
         self._middle = robot.drift(self._x, self._lead)
 
     def _residual(self) -> ca.SX:
@@ -107,7 +109,7 @@ class Dynamics:
 
     @cached_property
     def _mass(self) -> ca.SX:
-        return self.robot.mass_matrix(self._x, self._p, self._lead)
+        return self.robot.mass_matrix(self._x, self._p, self._lead) + ca.diag(self._added)
 
     @cached_property
     def _acceleration(self) -> ca.SX:
@@ -175,7 +177,7 @@ class Dynamics:
         features, the input per unit of acceleration, and the acceleration per unit of input.
         """
         robot, x, y = self.robot, self._x, self._y
-        state, disturbance = ca.SX.sym("state", robot.state_size), ca.SX.sym("d", robot.rate_size)
+        state, disturbance = ca.SX.sym("state", robot.state_size), ca.SX.sym("d", 2 * robot.rate_size)
         acceleration, sliding = self._between(x, y, self._dt)
         context = ca.vertcat(disturbance, sliding)
         supply = -ca.jacobian(self._imbalance, self._u)
@@ -188,16 +190,19 @@ class Dynamics:
         outputs = [demands[:, 0], context, robot.difference(state, x), robot.features(x), demands[:, 1:], response]
         return Kernel([state, x, y, disturbance], self._shared, outputs, self.lanes, matrices=(4, 5))
 
-    @cached_property
-    def balance(self) -> Kernel:
-        """(x, acceleration, u, context; timing, weights) → the imbalance, and its part M·a."""
-        inertial = ca.jtimes(self._imbalance, self._a, self._a)
-        return self._kernel([self._x, self._a, self._u, self._context], [self._imbalance, inertial])
+    def _measured(self, expressions: list[ca.SX], dt: ca.SX, sliding: ca.SX | None = None) -> list[ca.SX]:
+        """Return the expressions on the leapfrog step of `dt` from x to y, with no disturbance."""
+        acceleration, own = self._between(self._x, self._y, dt)
+        context = ca.vertcat(ca.SX.zeros(2 * self.robot.rate_size), own if sliding is None else sliding)
+        values = [self.robot.drift(self._x, dt / 2), acceleration, context, ca.vertcat(dt, 0.5, 0)]
+        return _at(expressions, [self._x, self._a, self._context, self._shared[0]], values)
 
     @cached_property
-    def fitted_weights(self) -> list[int]:
-        """The weights that `regression` differentiates by: all but the residual's frequencies."""
-        return list(range(self.robot.parameters.slices["residual_frequency"].start))
+    def balance(self) -> Kernel:
+        """(x, next state, [u, sliding], dt; weights) → the imbalance and the acceleration of that step."""
+        dt, sliding = ca.SX.sym("dt"), ca.SX.sym("sliding", self.robot.rate_size)
+        outputs = self._measured([self._imbalance, self._a], dt, sliding)
+        return Kernel([self._x, self._y, ca.vertcat(self._u, sliding), dt], self._shared[1:], outputs, self.lanes)
 
     @cached_property
     def regression(self) -> tuple[Kernel, tuple[list[int], list[int]]]:
@@ -206,18 +211,9 @@ class Dynamics:
         Also returns the equation and the weight of each slope.
         """
         robot, dt = self.robot, ca.SX.sym("dt")
-        acceleration, sliding = self._between(self._x, self._y, dt)
         error = robot.fit_scale(self._p) * self._imbalance
-        slopes = ca.sparsify(ca.jacobian(error, self._shared[1][self.fitted_weights]))
-        outputs = _at(
-            [error, ca.vertcat(*slopes.nonzeros()), robot.doubt(self._x), robot.residual_inputs(self._x)],
-            [self._x, self._a, self._context, self._shared[0]],
-            [
-                robot.drift(self._x, dt / 2),
-                acceleration,
-                ca.vertcat(ca.SX.zeros(robot.rate_size), sliding),
-                ca.vertcat(dt, 0.5, 0),
-            ],
-        )
+        fitted = self._shared[1][: robot.parameters.slices["residual_frequency"].start]
+        slopes = ca.sparsify(ca.jacobian(error, fitted))
+        outputs = self._measured([error, ca.vertcat(*slopes.nonzeros()), robot.doubt(self._x), robot.residual_inputs(self._x)], dt)
         kernel = Kernel([self._x, self._y, self._u, dt], self._shared[1:], outputs, self.lanes)
         return kernel, slopes.sparsity().get_triplet()
