@@ -3,9 +3,18 @@
 import os
 from pathlib import Path
 
+import platformdirs
+
 from robot_learning.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
+
+
+def cache_folder() -> Path:
+    """Return the folder for what can be computed again: the user's cache, or `ROBOT_LEARNING_CACHE`."""
+    folder = Path(os.environ.get("ROBOT_LEARNING_CACHE") or platformdirs.user_cache_path("robot_learning"))
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    return folder
 
 
 def read_input(path: Path, max_megabytes: int) -> bytes:

@@ -105,22 +105,25 @@ class Guard:
                 return fault
         return Fault.NONE
 
-    def start(self) -> str:
-        """Hand control to the expert and the policy. Returns why not, or nothing."""
-        if self.running:
-            return ""
-        rig = self._rig
-        if not np.isfinite(self._stamp):
-            return "no state has been measured"
+    @property
+    def at_rest(self) -> bool:
+        """Whether the last measured state is all but still."""
+        rest = self._rig.robot.braking(self._state, self._rig.dt)[-1]
+        return bool(np.abs(self._rig.pose_errors(self._state, rest)).max() <= AT_REST * self._rig.config.control.tube)
+
+    def refusal(self) -> str:
+        """Return why the robot may not start, or nothing."""
         if fault := self._silent():
-            return f"{fault}: is that node running, with the same config?"
+            return f"{fault}; check that this node runs, with the same config"
         if self._limits.violated(self._state):
             return "the robot is outside its limits; move it inside them"
-        rest = rig.robot.braking(self._state, rig.dt)[-1]
-        if np.abs(rig.pose_errors(self._state, rest)).max() > AT_REST * rig.config.control.tube:
-            return "the robot is still moving"
-        self.engaged, self.running, self.fault, self._hold = True, True, Fault.NONE, None
-        return ""
+        return "" if self.at_rest else "the robot is still moving"
+
+    def start(self) -> str:
+        """Hand control to the expert and the policy, or return the refusal."""
+        if not (refusal := self.refusal()):
+            self.engaged, self.running, self.fault = True, True, Fault.NONE
+        return refusal
 
     def stop(self, fault: Fault) -> None:
         """Brake and hold until `start`."""

@@ -37,6 +37,11 @@ class Task:
             problem = f"holding it takes over 80% of the effort limit of `{name}`. Choose another, or check that limit."
             raise rig.setup.error("task.home", problem)
 
+    @property
+    def start(self) -> Array:
+        """The state, at rest, in which every pass begins."""
+        return self.file.states[0] if self.file else self._robot.home
+
     def draw(self, rng: np.random.Generator) -> Reference:
         """Return one pass: the file, or a random move from home to home."""
         return self.file or Reference(self._random(rng), self._rig.dt)

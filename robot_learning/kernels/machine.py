@@ -10,7 +10,6 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
-import platformdirs
 from filelock import FileLock
 from llvmlite import ir
 from numba import types
@@ -19,7 +18,7 @@ from numba.extending import intrinsic
 
 from robot_learning.arrays import Array
 from robot_learning.errors import InputError
-from robot_learning.files import write_atomically
+from robot_learning.files import cache_folder, write_atomically
 from robot_learning.kernels.ir import SYMBOL
 
 _engines: dict[str, llvm.ExecutionEngine] = {}  # An engine owns its code, so all are kept.
@@ -64,9 +63,7 @@ def load(identity: str, write_ir: Callable[[], str]) -> int:
     """Return the address of the code that `identity` determines, compiling it at most once."""
     key = hashlib.sha256(_emitter_digest() + repr((_host(), llvmlite.__version__, identity)).encode()).hexdigest()
     if key not in _engines:
-        folder = Path(os.environ.get("ROBOT_LEARNING_CACHE") or platformdirs.user_cache_path("robot_learning"))
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        path = folder / f"{key}.kernel"
+        path = cache_folder() / f"{key}.kernel"
         with FileLock(path.with_suffix(".lock")):
             stored = path.read_bytes() if path.exists() else b""
             checksum, code = stored[:32], stored[32:]

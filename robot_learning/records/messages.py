@@ -28,6 +28,7 @@ class Fault(IntEnum):
     ERROR_TOO_LARGE = 7
     CLOCK_JUMPED = 8
     COMMAND_NOT_FINITE = 9
+    INTERNAL_ERROR = 10
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")
@@ -100,3 +101,14 @@ class Request(NamedTuple):
     version: int
     trust: float
     received: int
+
+
+class Chunk(NamedTuple):
+    """The robot's answer to a request: its present episode's steps from number `first` on."""
+
+    episode: int
+    first: int
+    finished: int
+    """Whether these are the last."""
+    steps: Array
+    """One flattened `Step` a row."""

@@ -24,3 +24,8 @@ class Update:
     def version(self) -> int:
         """The version that is in force."""
         return self.lineage[-1]
+
+    @property
+    def outcome(self) -> str:
+        """The decision as a sentence."""
+        return f"{self.decision.capitalize()}{' to' * (self.decision == 'rolled back')} version {self.version}: {self.reason}."

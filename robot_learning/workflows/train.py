@@ -20,7 +20,7 @@ from robot_learning.workflows.loop import Loop
 def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episode:
     """Run the next episode, from where the last one was to end. It depends on the run folder alone."""
     request = learner.request()
-    rest = task.draw(generator(request.seed, Stream.REFERENCE, 0)).states[0]
+    rest = task.start
     if request.episode > 1:
         rest = rig.robot.braking(learner.run.episode(request.episode - 1).streams["desired"][-1], rig.dt)[-1]
     plant.reset(rest, generator(request.seed, Stream.NOISE, request.episode))

@@ -1,0 +1,72 @@
+"""Parse the command line. Heavy imports wait until a command needs them, so `--help` is quick."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+
+from robot_learning import __version__
+from robot_learning.errors import exit_status
+from robot_learning.ros.table import DEFAULT_NAMESPACE, NODES
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"needs a whole number of at least {least}, not {text!r}")
+        return int(text)
+
+    return whole_number
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser. Each command names the module whose function of that name runs it."""
+    parser = argparse.ArgumentParser(
+        prog="robot-learning",
+        description="Learn a robot's model and policy from its own motion.",
+        epilog="Exit status: 0 done, 1 failed, 2 bad input.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=summary)
+        own.set_defaults(module=module)
+        return own
+
+    check = command("check", "offline", "Check a config and the files that it names.")
+    train = command("train", "offline", "Learn in simulation, in one process, without ROS. Resumes an existing run.")
+    up = command("up", "online", "Start the ROS 2 nodes, as the launch files do.")
+    start = command("start", "online", "Let the running nodes move the robot.")
+    stop = command("stop", "online", "Brake and hold the robot until `start`.")
+    status = command("status", "online", "Show what the running nodes are doing.")
+    evaluate = command("evaluate", "offline", "Compare the learned controllers with tuned baselines.")
+    report = command("report", "offline", "Write RUN/report.html.")
+
+    for own in (check, train, up):
+        own.add_argument("config", metavar="CONFIG", help="a YAML file, or a bundled config such as `arm`")
+    for own in (train, up):
+        own.add_argument("--run", type=Path, required=True, help="the run folder, new or to resume")
+        own.add_argument("--seed", type=_at_least(0), metavar="N", help="also draws the simulated robot (default: the run's, or 0)")
+        own.add_argument("--episodes", type=_at_least(1), metavar="N", help="the run's total (default: the config's)")
+        own.add_argument("--gui", action="store_true", help="show the simulator in a window")
+    up.add_argument("--sim", action="store_true", help="learn on the simulator, then exit")
+    up.add_argument("--nodes", default="", help=f"start only these, comma-separated, of: {', '.join(NODES)}")
+    for own in (up, start, stop, status):
+        own.add_argument("--namespace", default=DEFAULT_NAMESPACE, help="of the nodes (default: %(default)s)")
+    for own in (evaluate, report):
+        own.add_argument("run", metavar="RUN", type=Path, help="a run folder")
+    for own in (evaluate, status):
+        own.add_argument("--json", action="store_true", help="print the figures as JSON")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        return exit_status(lambda: getattr(import_module(f"{__package__}.{arguments.module}"), arguments.command)(arguments))
+    except KeyboardInterrupt:
+        print("Interrupted. Everything stored is whole; the same command resumes.", file=sys.stderr)
+        return 1

@@ -1,0 +1,65 @@
+"""Talk to running nodes."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from std_srvs.srv import Trigger
+
+from robot_learning.errors import RunError
+
+TIMEOUT = 5.0
+LISTENING = 1.3
+"""[s] after the first word: every node reports once a second."""
+
+
+@contextmanager
+def _node(namespace: str) -> Iterator[Any]:
+    rclpy.init(args=[])
+    try:
+        yield rclpy.create_node(f"command_{os.getpid()}", namespace=namespace, enable_rosout=False)
+    finally:
+        rclpy.try_shutdown()
+
+
+def _absent(namespace: str) -> RunError:
+    return RunError(f"No node answers in {namespace}. Are they running, with this --namespace and ROS_DOMAIN_ID?")
+
+
+def call(namespace: str, service: str) -> tuple[bool, str]:
+    """Return the answer of one of the guard's services."""
+    with _node(namespace) as node:
+        client, end = node.create_client(Trigger, service), time.monotonic() + TIMEOUT
+        # An answer is lost if the guard has not yet discovered this client. Asking again is harmless.
+        while (left := end - time.monotonic()) > 0 and client.wait_for_service(timeout_sec=left):
+            answer = client.call_async(Trigger.Request())
+            rclpy.spin_until_future_complete(node, answer, timeout_sec=1.0)
+            if answer.done():
+                return answer.result().success, answer.result().message
+    raise _absent(namespace)
+
+
+def status(namespace: str) -> dict[str, dict[str, str]]:
+    """Return each node's summary and figures."""
+    nodes: dict[str, dict[str, str]] = {}
+    end = time.monotonic() + TIMEOUT
+
+    def note(message: DiagnosticArray) -> None:
+        nonlocal end
+        for own in message.status:
+            parent, _, name = own.name.rpartition("/")
+            if parent == namespace.rstrip("/") and own.hardware_id in ("simulated", "real"):
+                end = end if nodes else time.monotonic() + LISTENING
+                nodes[name] = {"summary": own.message} | {pair.key: pair.value for pair in own.values}
+
+    with _node(namespace) as node:
+        node.create_subscription(DiagnosticArray, "/diagnostics", note, 50)
+        while time.monotonic() < end:
+            rclpy.spin_once(node, timeout_sec=0.1)
+    if not nodes:
+        raise _absent(namespace)
+    return dict(sorted(nodes.items()))

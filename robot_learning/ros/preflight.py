@@ -1,0 +1,70 @@
+"""What must be true of the ROS graph before the guard sends its first command."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+from rcl_interfaces.srv import GetParameters
+
+from robot_learning.control.joint_states import JointStates
+from robot_learning.ros.base import BaseNode
+
+RATE_SAMPLES, RATE_TOLERANCE = 50, 0.1
+
+
+class Preflight:
+    """Watches the state's rate, and asks the driver's controller for the order of its joints."""
+
+    def __init__(self, node: BaseNode, joints: JointStates) -> None:
+        self._node, self._joints = node, joints
+        self.stamps: deque[float] = deque(maxlen=RATE_SAMPLES)
+        self._clients: dict[str, Any] = {}
+        self._driver_joints: list[str] = []
+
+    @property
+    def rate(self) -> float:
+        """The rate of the latest states, by their stamps [Hz]."""
+        period = np.median(np.diff(self.stamps)) if len(self.stamps) > 1 else 0
+        return float(1 / period) if period > 0 else 0.0
+
+    def ask_driver(self) -> None:
+        """Request the `joints` parameter of each node that listens to the commands. It never waits."""
+        for listener in self._node.get_subscriptions_info_by_topic(self._node.resolve_topic_name(self._node.command_topic)):
+            if listener.node_name.startswith("_"):  # Hidden, or not yet known.
+                continue
+            service = f"{listener.node_namespace.rstrip('/')}/{listener.node_name}/get_parameters"
+            if service not in self._clients:
+                self._clients[service] = self._node.create_client(GetParameters, service)
+            if self._clients[service].service_is_ready():
+                self._clients[service].call_async(GetParameters.Request(names=["joints"])).add_done_callback(self._note)
+
+    def _note(self, answer: Any) -> None:
+        for value in answer.result().values:
+            self._driver_joints = list(value.string_array_value) or self._driver_joints
+
+    def warning(self) -> str:
+        """Return what could not be checked."""
+        if self._driver_joints or self._node.options.simulated:
+            return ""
+        return "The driver's `joints` parameter could not be read, so its order was not checked against `robot.joints`."
+
+    def refusal(self) -> str:
+        """Return why the robot must not start, with the remedy; or nothing."""
+        node, rig = self._node, self._node.rig
+        states, commands = node.resolve_topic_name(node.state_topic), node.resolve_topic_name(node.command_topic)
+        box = rig.setup.per_joint("limits.position", rig.robot.coordinates)
+        if rig.origin == "real" and rig.setup.reference is None and not all(box):
+            return "random moves know no obstacles; give `task.reference`, or a clear box in `limits.position` for every joint"
+        if unheard := self._joints.unheard:
+            return f"{states} has given no position for {', '.join(unheard)}; check `ros.state_topic` and the joints' names"
+        if len(self.stamps) < RATE_SAMPLES:
+            return f"{states} has given too few states with rising stamps; wait, or have the driver stamp them"
+        if abs(self.rate * rig.dt - 1) > RATE_TOLERANCE:
+            return f"{states} runs at {self.rate:.0f} Hz; set `robot.rate_hz` to that"
+        if node.count_publishers(commands) > 1:
+            return f"another node publishes on {commands}; stop it"
+        if not node.count_subscribers(commands):
+            return f"nothing listens to {commands}; activate the controller, or check `ros.command_topic`"
+        if self._driver_joints and self._driver_joints != list(rig.robot.inputs):
+            return f"the driver takes commands for [{', '.join(self._driver_joints)}]; make `robot.joints` the same"
+        return ""

@@ -1,0 +1,35 @@
+"""One offline HTML file that says what a run did and learned."""
+
+from pathlib import Path
+
+import jinja2
+
+from robot_learning.files import write_atomically
+from robot_learning.runs.run import Run
+from robot_learning.workflows import plots
+from robot_learning.workflows.evaluate import Evaluation
+from robot_learning.workflows.summary import MEANINGS, learned, verdict
+
+
+def write_report(run: Run, evaluation: Evaluation) -> Path:
+    """Write `report.html` in the run folder, and return its path."""
+    rig, updates, version = run.rig, run.updates, run.version(evaluation.figures["version"])
+    episodes, described = run.episodes[: evaluation.figures["episodes"]], rig.robot.describe(version.model)
+    decisions = {update.episode: update for update in updates}
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined)
+    page = environment.get_template("report.html").render(
+        name=run.folder.resolve().name,
+        figures=evaluation.figures,
+        verdict=verdict(evaluation.figures),
+        meanings=MEANINGS,
+        learned=learned(rig, version),
+        tried=any(episode.streams["version"][-1] == version.number for episode in episodes),
+        coordinates=rig.robot.coordinates,
+        parameters={name: values for name, values in described.items() if isinstance(values, list)},
+        waves=int(version.model["residual_amplitude"].any(axis=-1).sum()),
+        tube=rig.config.control.tube,
+        episodes=[(episode, rig.rms_error(episode), decisions.get(episode.number)) for episode in episodes],
+        plots=plots.draw(rig, episodes, updates[: len(episodes)], evaluation),
+    )
+    write_atomically(path := run.folder / "report.html", page.encode())
+    return path
