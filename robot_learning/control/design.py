@@ -4,8 +4,6 @@ The cost weighs acceleration rather than torque, which gives every joint the sam
 whatever its inertia. A diagonal torque cost would make a light wrist far too aggressive.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from robot_learning.arrays import Array
@@ -13,20 +11,14 @@ from robot_learning.control.lqr import lqr
 from robot_learning.control.policy import initial_weights
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
-from robot_learning.robots.model import Model
+from robot_learning.robots.model import Model, Sensing
 
 
-class Tuning(NamedTuple):
-    """Rates as shares of the full bandwidth."""
-
-    tracking: float
-    holding: float
-    observer: float
-
-
-LEARNED = Tuning(tracking=1.0, holding=0.6, observer=0.4)
-NOMINAL = Tuning(tracking=0.5, holding=0.5, observer=0.7)
-"""The observer does more of the work, and the sum is lower: the delay is not yet known."""
+NOMINAL_BANDWIDTH, HOLDING_BANDWIDTH, NOMINAL_OBSERVER = 0.5, 0.5, 0.7
+"""As shares of the full bandwidth."""
+SURPRISES = (0.14, 0.2, 0.3, 0.42)
+"""Levels of the Kalman filter's process noise. At level s, each step's random acceleration is s times
+what the rate's noise alone would suggest, and the disturbance's random step is s times that again."""
 
 
 def full_bandwidth(rig: Rig, delay: float) -> float:
@@ -57,25 +49,45 @@ def _regulate(rig: Rig, model: Model, weights: dict[str, Array]) -> tuple[Array,
     return regulator.value, rest.response @ regulator.gains, rest
 
 
+def observer_gains(rig: Rig, gain: float) -> Array:
+    """Return estimator gains that take measurements as they are, with d += gain·M·(v − v_predicted)/dt."""
+    return np.array([[1, 0], [0, 1], [0, gain / rig.dt]])[..., None] * np.ones(rig.robot.rate_size)
+
+
+def kalman_gains(rig: Rig, sensing: Sensing, surprise: float) -> Array:
+    """Return each coordinate's steady Kalman gains, for its pose, its rate and a drifting acceleration."""
+    # Time is in steps and length in the rate's noise, so only the ratio of the two noises is left.
+    A, C, push = np.array([[1, 1, 0.5], [0, 1, 1], [0, 0, 1]]), np.eye(2, 3), np.array([0.5, 1, 0])
+    Q = surprise**2 * (np.outer(push, push) + np.diag([0, 0, surprise**2]))
+    ratios = np.clip((sensing.pose_noise + 1e-12) / (rig.dt * sensing.rate_noise + 1e-12), 0.5, 1e3)
+    gains = np.zeros((3, 2, rig.robot.rate_size))
+    for i, ratio in enumerate(ratios):
+        R = np.diag([ratio**2, 1])
+        P = lqr(A.T, C.T, Q, R).value
+        gains[..., i] = P @ C.T @ np.linalg.inv(C @ P @ C.T + R) * np.outer(rig.dt ** -np.arange(3.0), [1, rig.dt])
+    return gains
+
+
 def design_version(
-    rig: Rig, model: Model, number: int, bandwidth: float | None = None, observer_gain: float | None = None
+    rig: Rig, model: Model, number: int, bandwidth: float | None = None, estimator_gains: Array | None = None
 ) -> Version:
     """Return a version of `model` whose policy is untrained. Number 0 is tuned for a model that may be far off."""
-    robot, full, tuning = rig.robot, full_bandwidth(rig, model.delay), LEARNED if number else NOMINAL
-    weights = cost_weights(rig, bandwidth or tuning.tracking * full)
+    robot, full = rig.robot, full_bandwidth(rig, model.delay)
+    weights = cost_weights(rig, bandwidth or (full if number else NOMINAL_BANDWIDTH * full))
     value, _, rest = _regulate(rig, model, weights)
-    _, hold_gains, _ = _regulate(rig, model, cost_weights(rig, tuning.holding * full))
-    if observer_gain is None:
-        observer_gain = min(tuning.observer * full * rig.dt, 0.2)
+    _, hold_gains, _ = _regulate(rig, model, cost_weights(rig, HOLDING_BANDWIDTH * full))
+    if estimator_gains is None:
+        plain = observer_gains(rig, min(NOMINAL_OBSERVER * full * rig.dt, 0.2))
+        estimator_gains = kalman_gains(rig, model.sensing, SURPRISES[-1]) if model.sensing else plain
     return Version(
         number=number,
         digest=rig.digest,
         origin=rig.origin,
         delay=model.delay,
-        observer_gain=observer_gain,
+        rate_lag=model.sensing.rate_lag if model.sensing else 0.0,
         gain_error=0.5,
         model=robot.parameters.named(model.weights),
-        control={**weights, "terminal_value": value, "hold_gains": hold_gains, "step_error": np.zeros(robot.error_size)},
+        control={**weights, "terminal_value": value, "hold_gains": hold_gains, "estimator_gains": estimator_gains, "step_error": np.zeros(robot.error_size)},
         policy=initial_weights(
             len(rest.features), hold_gains, weights["error_weights"] ** -0.5, weights["acceleration_weights"] ** -0.5
         ),

@@ -27,6 +27,24 @@ def _excess(lower: Array, upper: Array, braking: Array, share: float, x: Array, 
     return excess
 
 
+@njit(cache=True)
+def toward(start: Array, goal: Array, centre: Array, radius: Array) -> Array:
+    """Go from `start` straight towards `goal`, as far as the box |u − centre| ≤ radius allows.
+
+    Clipping each entry alone would turn the command, and through the mass matrix kick the light joints.
+    """
+    share, result = 1.0, goal.copy()
+    for i in range(len(goal)):
+        if abs(goal[i] - centre[i]) > radius[i] >= abs(start[i] - centre[i]):
+            share = min(share, (centre[i] + np.sign(goal[i] - centre[i]) * radius[i] - start[i]) / (goal[i] - start[i]))
+    for i in range(len(goal)):
+        if share < 1:
+            result[i] = start[i] + share * (goal[i] - start[i])
+        if abs(result[i] - centre[i]) > radius[i]:
+            result[i] = centre[i] + np.sign(result[i] - centre[i]) * radius[i]
+    return result
+
+
 class Envelope:
     """The limits less a margin, approached with half the braking that the robot has."""
 

@@ -81,11 +81,16 @@ class Expert:
         return Law(estimate.stamp, version.number, self.trust, start, window, offsets[knots], gains[knots], value / level)
 
     def _optimise(self, planner: Planner, estimate: Estimate, ahead: Array, elapsed: float) -> Plan | None:
-        """Return iLQR's plan, started from the last one if that is recent, and else from LQR's."""
-        feedforward, warm = planner.aim(ahead, estimate.disturbance), 0 < elapsed < HORIZON / 2
-        if not (warm and planner.solver.warm):
-            planner.solver.local_expert(ahead, feedforward)
-            elapsed = 0
-        plan = planner.solver.resolve(estimate.state, round(elapsed / self._rig.dt))
+        """Return iLQR's plan, warm-started from the last one if that converges.
+
+        Otherwise it starts from LQR's roll-out, so that an unfinished solve is never worse than LQR.
+        """
+        solver, guide = planner.solver, (ahead, planner.aim(ahead, estimate.disturbance))
+        if 0 < elapsed < HORIZON / 2 and solver.warm:
+            plan = solver.resolve(estimate.state, round(elapsed / self._rig.dt), guide)
+            if plan.converged:
+                return plan
+        solver.local_expert(*guide)
+        plan = solver.resolve(estimate.state, 0)
         self.failure = "" if plan.usable else plan.message
         return plan if plan.usable else None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.control.envelope import Envelope
+from robot_learning.control.envelope import Envelope, toward
 from robot_learning.control.lyapunov import allowed_share
 from robot_learning.control.perception import Perception
 from robot_learning.control.rig import Rig, Tracking
@@ -42,6 +42,7 @@ class Guard:
     def __init__(self, rig: Rig, version: Version) -> None:
         self._rig, self._limits = rig, rig.robot.limits
         self._own, self._envelope = Perception(rig, version), Envelope(rig.robot, rig.dt)
+        self._no_command, self._largest_change = np.zeros(rig.robot.input_size), self._limits.input_rate * rig.dt
         self._difference = rig.dynamics.difference.bind()
         self.engaged = self.running = False
         """Whether it sends commands at all, and whether they are the expert's and the policy's."""
@@ -56,6 +57,7 @@ class Guard:
         self._use(version)
         zero = np.zeros(rig.robot.error_size)
         allowed_share(np.diag(zero), 0.0, zero, zero, zero, 0.5)  # Compiles.
+        self._bounded(self._no_command)
         Reference(self._state[None], rig.dt).sample(0.0, 1)
 
     def _use(self, version: Version) -> None:
@@ -173,12 +175,12 @@ class Guard:
             self._sent = command
         return self._sent
 
-    def _bounded(self, command: Array) -> Array:
-        """Return the nearest command within the effort and effort-rate limits."""
-        if self._sent is not None:
-            change = self._limits.input_rate * self._rig.dt
-            command = np.minimum(np.maximum(command, self._sent - change), self._sent + change)
-        return np.minimum(np.maximum(command, -self._limits.input), self._limits.input)
+    def _bounded(self, command: Array, feedforward: Array | None = None) -> Array:
+        """Return the command, with its feedback and then its change scaled down to the effort and rate limits."""
+        limits = self._limits
+        base = command if feedforward is None else feedforward
+        command = toward(base, command, self._no_command, limits.input)
+        return command if self._sent is None else toward(self._sent, command, self._sent, self._largest_change)
 
     def _within_envelope(self, command: Array, context: Array) -> Array:
         """Return the command with the acceleration taken out that would lead past a position or speed limit."""
@@ -193,7 +195,7 @@ class Guard:
         self._hold = self._hold or Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt, time)
         tracking = Tracking(*self._track(estimate.state, *self._hold.sample(time, 2), estimate.disturbance))
         asked = tracking.feedforward + tracking.demand @ (self.version.control["hold_gains"] @ tracking.error)
-        return _Choice(Controller.HOLD, self._hold, asked, self._bounded(asked), tracking.context.copy())
+        return _Choice(Controller.HOLD, self._hold, asked, self._bounded(asked, tracking.feedforward), tracking.context.copy())
 
     def _fresh(self, kind: type) -> Estimate | Law | Proposal | None:
         message = self._heard.get(kind)
@@ -215,7 +217,7 @@ class Guard:
             self.stop(Fault.ERROR_TOO_LARGE)
         if not self.running:
             return None
-        self._hold, expert, value = None, self._bounded(asked), float(error @ law.value @ error)
+        self._hold, expert, value = None, self._bounded(asked, tracking.feedforward), float(error @ law.value @ error)
         if not (law.trust and isinstance(proposal, Proposal) and np.isfinite(proposal.command).all()):
             return _Choice(Controller.EXPERT, reference, asked, expert, context, lyapunov=value)
 
@@ -223,7 +225,7 @@ class Guard:
             return self._difference(self._step(estimate.state, command, context)[0], following)[0].copy()
 
         asked = law.trust * proposal.command + (1 - law.trust) * asked
-        command, margins = self._bounded(asked), (self.version.control["step_error"], self.version.gain_error)
+        command, margins = self._bounded(asked, tracking.feedforward), (self.version.control["step_error"], self.version.gain_error)
         share = allowed_share(law.value, value, next_error(expert), next_error(command), *margins)
         if share < 1:
             command = expert + share * (command - expert)

@@ -5,6 +5,7 @@ backtracking line search. Input limits are a box QP at each knot, and state cons
 augmented Lagrangian. The sign convention is u = inputs[t] + gains[t] @ (x ⊖ states[t]).
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -176,10 +177,11 @@ class ILQR:
         p.inputs[:-1] = guess
         return self._optimise(x0)
 
-    def resolve(self, x0: ArrayLike, shift: int = 1) -> Plan:
+    def resolve(self, x0: ArrayLike, shift: int = 1, guide: tuple[Array, Array] | None = None) -> Plan:
         """Solve `shift` steps later, for a receding horizon.
 
         It starts from the last plan, its gains and its multipliers. With no usable one, it starts afresh.
+        The new knots at the end repeat the last, or come from `guide`, a trajectory's states and inputs.
         """
         if not self.warm:
             return self.solve(x0)
@@ -190,10 +192,10 @@ class ILQR:
         if self._constraints:
             self._set_penalty(FIRST_PENALTY)
             shifted.append(p.table[1:, -1 - self._constraints : -1])
-        for array in shifted:
+        for array, tail in itertools.zip_longest(shifted, guide or ()):
             kept = max(len(array) - shift, 1)
             array[:kept] = array[-kept:]
-            array[kept:] = array[kept - 1]
+            array[kept:] = array[kept - 1] if tail is None else tail[kept:]
         return self._optimise(x0)
 
     def local_expert(self, states: Array, inputs: Array) -> LocalExpert | None:

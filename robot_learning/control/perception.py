@@ -1,4 +1,8 @@
-"""Measurements to an estimate: the disturbance, and the state once the commands on their way have acted."""
+"""Measurements to an estimate: the disturbance, and the state once the commands on their way have acted.
+
+The model predicts each measurement, and constant gains correct the pose, the rates and a
+disturbance force by the difference.
+"""
 
 import math
 
@@ -7,7 +11,7 @@ from numba import njit
 
 from robot_learning.arrays import Array
 from robot_learning.config.schema import MAX_DELAY
-from robot_learning.control.observer import new_memory, observe
+from robot_learning.control.inertia import new_memory, update_inertia
 from robot_learning.control.rig import Rig
 from robot_learning.kernels.kernel import BoundKernel
 from robot_learning.kernels.machine import run
@@ -20,13 +24,13 @@ LONGEST_GAP = 3.5
 
 
 @njit(cache=True)
-def _predict(step: int, weights: Array, stamps: Array, sent: Array, x: Array, d: Array, now: float, delay: float, steps: int) -> Array:
-    """Return `x` moved on by the commands sent in the last `delay` seconds. Rows of `sent` are [u, sliding]."""
-    dt, nv = delay / max(steps, 1), len(d) // 2
+def _predict(step: int, weights: Array, stamps: Array, sent: Array, x: Array, d: Array, end: float, span: float, steps: int) -> Array:
+    """Return `x` moved on by the commands sent in the `span` seconds before `end`. Rows of `sent` are [u, sliding]."""
+    dt, nv = span / max(steps, 1), len(d) // 2
     x, following, mean, context = x.copy(), x.copy(), np.empty(sent.shape[1]), np.empty(3 * nv)
     timing = np.array([dt, 0.5, 0.0])
     for k in range(steps):
-        mean_command(stamps, sent, now - delay + k * dt, now - delay + (k + 1) * dt, mean)
+        mean_command(stamps, sent, end - span + k * dt, end - span + (k + 1) * dt, mean)
         for i in range(3 * nv):
             context[i] = d[i] if i < 2 * nv else mean[i - 3 * nv]
         run(step, 1, (x, mean, context, timing, weights, following))
@@ -40,9 +44,9 @@ class Perception:
     def __init__(self, rig: Rig, version: Version) -> None:
         robot, self._rig = rig.robot, rig
         self._scales = np.array([robot.limits.acceleration, robot.hidden_inertia])
-        self._kept = math.ceil(MAX_DELAY / rig.dt + LONGEST_GAP) + 4
-        self._stamps = np.zeros(8 * self._kept)
-        self._sent = np.zeros((8 * self._kept, robot.input_size + robot.rate_size))
+        self._needed = math.ceil(2 * MAX_DELAY / rig.dt + LONGEST_GAP) + 4
+        self._stamps = np.zeros(8 * self._needed)
+        self._sent = np.zeros((8 * self._needed, robot.input_size + robot.rate_size))
         self._applied = np.zeros(self._sent.shape[1])
         self._forget()
         self.adopt(version)
@@ -64,7 +68,9 @@ class Perception:
             now = self._state, self._state, self._sent[self._count - 1], rig.dt
             force = self._disturbance[:nv] + balance(*now)[0] - self._balance(*now)[0]
             self._disturbance, self._memory = np.concatenate([force, np.zeros(nv)]), new_memory(nv)
-        self._model, self._version = model, version
+        self._weights, self._version = model.weights, version
+        constants = np.array([version.rate_lag]), version.control["estimator_gains"].ravel()
+        self._correct = rig.dynamics.correct.bind(*constants, rig.timing, model.weights)
         self._balance: BoundKernel = balance
 
     def record(self, stamp: float, command: Array, sliding: Array) -> None:
@@ -72,7 +78,7 @@ class Perception:
         if self._count and stamp <= self._stamps[self._count - 1]:
             self._count = 0
         if self._count == len(self._stamps):
-            self._count = kept = self._kept
+            self._count = kept = self._needed
             self._stamps[:kept], self._sent[:kept] = self._stamps[-kept:], self._sent[-kept:]
         self._stamps[self._count] = stamp
         self._sent[self._count, : len(command)], self._sent[self._count, len(command) :] = command, sliding
@@ -80,15 +86,22 @@ class Perception:
 
     def update(self, stamp: float, state: Array) -> Estimate:
         """Return the estimate for a measured state."""
-        rig, delay, predicted = self._rig, self._model.delay, state
+        rig, nv, gap = self._rig, self._rig.robot.rate_size, stamp - self._stamp
+        # The state is at the time of the measured rates, so the commands are that much further ahead.
+        delay, predicted = self._version.delay + self._version.rate_lag, state
         if self._count:
-            history, gap = (self._stamps[: self._count], self._sent[: self._count]), stamp - self._stamp
+            history = self._stamps[: self._count], self._sent[: self._count]
+            model = rig.dynamics.step.address, self._weights, *history
             # Until the first command acts, brakes or another controller hold the robot.
             if 0.25 < gap / rig.dt <= LONGEST_GAP and self._stamp - delay >= self._stamps[0]:
+                expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)
+                corrected, force = self._correct(expected, state, self._disturbance)
+                state, self._disturbance = corrected.copy(), self._disturbance.copy()
+                self._disturbance[:nv] += force * min(rig.dt / gap, 1.0)
                 mean_command(*history, self._stamp - delay, stamp - delay, self._applied)
                 r, a = self._balance(self._state, state, self._applied, gap)
-                self._disturbance = observe(self._disturbance, self._memory, r, a, gap, self._version.observer_gain, self._scales)
+                update_inertia(self._disturbance[nv:], self._memory, r, a, gap, self._scales)
             steps = math.ceil(delay / rig.dt - 0.25) or int(delay > 1e-5)
-            predicted = _predict(rig.dynamics.step.address, self._model.weights, *history, state, self._disturbance, stamp, delay, steps)
+            predicted = _predict(*model, state, self._disturbance, stamp, delay, steps)
         self._stamp, self._state = stamp, state
         return Estimate(stamp, self._version.number, predicted, self._disturbance)

@@ -12,7 +12,7 @@ from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
 from robot_learning.robots.base import Robot
 
-ITERATIONS = 4
+ITERATIONS = 8
 """A budget in iterations, not in time, keeps training reproducible."""
 
 

@@ -25,7 +25,7 @@ class Recorder:
             return
         if last.version == self._expert.version.number == request.version:
             rng = generator(request.seed, Stream.REFERENCE, request.episode)
-            reference = self._task.episode(rng, last.desired, last.stamp + self._rig.dt)
+            reference = self._task.episode(rng, last.desired, last.stamp + self._rig.dt, probing=not request.version)
             self._expert.follow(reference, request.trust)
             self.episode, self.steps, self.finished = request.episode, [], False
             self._end = reference.start + reference.duration

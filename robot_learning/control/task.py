@@ -18,6 +18,8 @@ REST = 0.2
 """A random move begins with this long at rest [s], in which the observer finds the load."""
 WAYPOINT_PERIOD, REACH, SPEED = 0.8, 1.0, 1.5
 """Random moves: time between waypoints [s], and the most distance from home [rad] and speed [rad/s]."""
+WIGGLE, WIGGLE_HZ = 0.1, (2.0, 4.5)
+"""Two waves a joint probe the robot until a model is learned: their share of the acceleration limit, and their band."""
 SPARSE = 0.1
 """Rows further apart than this [s] are waypoints, of a move that starts and ends at rest."""
 
@@ -46,14 +48,32 @@ class Task:
         """Return one pass: the file, or a random move from home to home."""
         return self.file or Reference(self._random(rng), self._rig.dt)
 
-    def episode(self, rng: np.random.Generator, rest: Array, start: float) -> Reference:
+    def episode(self, rng: np.random.Generator, rest: Array, start: float, probing: bool) -> Reference:
         """Return a pass that begins at time `start`, with a gentle move to it from the state `rest`."""
         states, n = self.draw(rng).states, self._n
+        if probing:
+            states = states + self._wiggle(states, rng)
         # Continuous joints take the short way.
         offset = self._rig.dynamics.difference(rest, states[0])[0][:n]
         if np.abs(offset).max() > 0.02 * self._rig.config.control.tube:
             states = np.vstack([self._join(np.r_[states[0, :n] + offset, rest[n:]], states[0])[:-1], states])
         return Reference(states, self._rig.dt, start)
+
+    def _wiggle(self, states: Array, rng: np.random.Generator) -> Array:
+        """Return a small, quick motion to add to `states`, within the room that they leave.
+
+        In slow motion alone, inertia and delay can be mistaken for springs and damping, and a
+        model that is wrong in those two is unstable under stiff feedback.
+        """
+        n, dt, envelope = self._n, self._rig.dt, self._envelope
+        times = dt * np.arange(len(states))[:, None]
+        rates = 2 * np.pi * (rng.permutation(np.linspace(*WIGGLE_HZ, 2 * n))).reshape(2, 1, n)
+        fade = np.sin(np.pi / 2 * np.clip(np.minimum(times - REST, times[-1] - dt - times) / 0.4, 0, 1)) ** 2
+        pose = fade * (np.sin(rates * times) / rates**2).sum(axis=0) * WIGGLE * self._robot.limits.acceleration
+        wiggle = np.hstack([pose, np.gradient(pose, dt, axis=0)])
+        room = np.maximum(np.where(wiggle > 0, envelope.upper - states, states - envelope.lower), 0)
+        share = np.where(np.abs(wiggle) > room, room / np.maximum(np.abs(wiggle), 1e-12), 1).min(axis=0)
+        return wiggle * np.tile(np.minimum(share[:n], share[n:]), 2)
 
     def _sample(self, curve: BPoly | CubicSpline, duration: float) -> Array:
         times = np.minimum(self._rig.dt * np.arange(math.ceil(duration / self._rig.dt - 1e-6) + 1), duration)

@@ -189,4 +189,4 @@ def fit_model(rig: Rig, data: Regression, delay: float) -> Fit:
         fitter.improve()
     factor = np.zeros((len(fitter.values), len(fitter.free)))
     factor[fitter.free] = fitter.spread[fitter.free, None] * fitter.factor
-    return Fit(Model(rig.dynamics, fitter.values[:-1], float(fitter.values[-1])), factor[:-1])
+    return Fit(Model(rig.dynamics, fitter.values[:-1], float(fitter.values[-1]), data.sensing), factor[:-1])

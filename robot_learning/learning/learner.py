@@ -15,6 +15,7 @@ from robot_learning.control.policy import TRAINED
 from robot_learning.control.task import Task
 from robot_learning.learning import gate
 from robot_learning.learning.dpi import improve_policy
+from robot_learning.learning.estimator import choose_gains
 from robot_learning.learning.fit import fit_model
 from robot_learning.learning.regression import MEMORY, Regression
 from robot_learning.records.episode import Episode
@@ -82,18 +83,21 @@ class Learner:
     def _candidate(self, number: int, figures: dict[str, float]) -> Version | str:
         """Return a new version that has passed the gate, or why there is none."""
         rig, rng = self._rig, generator(self.run.seed, Stream.LEARNING, number)
-        data = Regression(rig, self._recent(number))
+        data, incumbent = Regression(rig, self._recent(number)), rig.model(self.version)
         if not gate.enough(data):
             return "there is too little data to fit and test a model"
         try:
             fit = fit_model(rig, data, self.run.version(0).delay)
-            figures["held_out_ratio"] = gate.held_out_ratio(data, fit.model, rig.model(self.version))
+            figures["held_out_ratio"] = gate.held_out_ratio(data, fit.model, incumbent)
             if not figures["held_out_ratio"] < 1:
                 return "the refitted model predicts held-out data no better"
-            version = design_version(rig, fit.model, number)
+            assert data.sensing
+            gains = choose_gains(rig, data.sensing, data.misses(incumbent.weights, incumbent.delay))
+            version = design_version(rig, fit.model, number, estimator_gains=gains if self.version.number else None)
         except (np.linalg.LinAlgError, ValueError) as error:
             return f"the refitted model is unusable ({error})"
-        control = {**version.control, "step_error": data.step_error(fit.model.weights, fit.model.delay)}
+        step_error = np.sqrt(np.mean(data.misses(fit.model.weights, fit.model.delay) ** 2, axis=0))
+        control = {**version.control, "step_error": step_error}
         policy = {**version.policy, **{name: self.version.policy[name] for name in TRAINED if self.version.number}}
         version = replace(version, control=control, policy=policy, gain_error=gate.gain_error(rig, fit, rng))
         improvement = improve_policy(rig, self._task, version, rng)

@@ -6,7 +6,7 @@ make the filtered error zero, while the noise, a sum of differences, cancels.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
@@ -14,10 +14,11 @@ import scipy.sparse
 from robot_learning.arrays import Array
 from robot_learning.control.perception import LONGEST_GAP
 from robot_learning.control.rig import Rig
+from robot_learning.learning.sensing import fit_sensing
 from robot_learning.records.episode import Episode
 from robot_learning.robots.delay import applied_commands
 
-SMOOTHING, SPACING = 0.02, 0.05
+SMOOTHING, SPACING = 0.03, 0.06
 """The filter's standard deviation, and the time between the rows that are kept [s]."""
 SETTLING = 0.1
 """The start of an episode is skipped [s]: the commands then in force are not in its record."""
@@ -86,10 +87,14 @@ class Regression:
             if seconds > 0 and (piece := _piece(episode, seconds)):
                 self._pieces.append(piece)
             seconds -= episode.seconds
+        measured = [(piece.stamps[piece.first :], piece.states, piece.filter) for piece in self._pieces]
+        self.sensing = fit_sensing(rig.dynamics, measured, rig.dt) if measured else None
+        self._lag = self.sensing.rate_lag if self.sensing else 0.0
+        self._pieces = [replace(p, states=rig.dynamics.drift(p.states, np.array([-self._lag]))[0]) for p in self._pieces]
         self.held_out = np.concatenate([np.zeros(0, bool)] + [piece.held_out for piece in self._pieces])
 
     def _applied(self, piece: _Piece, delay: float) -> Array:
-        return applied_commands(piece.stamps, piece.commands, piece.stamps[piece.first :], delay)
+        return applied_commands(piece.stamps, piece.commands, piece.stamps[piece.first :], delay + self._lag)
 
     def rows(self, weights: Array, delay: float) -> Rows:
         """Evaluate every row."""
@@ -101,13 +106,11 @@ class Regression:
         error, slopes, doubt, inputs = (np.vstack(part) for part in zip(*parts, strict=True))
         return Rows(error, slopes, 1 / np.hypot(1, DOUBT_WEIGHT * doubt), inputs)
 
-    def step_error(self, weights: Array, delay: float) -> Array:
-        """Return the model's RMS error in each entry of the next state, with no observer's help."""
-        dynamics, errors = self._rig.dynamics, []
-        for piece in self._pieces:
-            before, after = piece.states[:-1], piece.states[1:]
-            context = dynamics.feedforward(before, before, after, self._rig.calm, self._rig.timing, weights)[1]
-            (predicted,) = dynamics.step(before, self._applied(piece, delay), context, self._rig.timing, weights)
-            regular = np.abs(np.diff(piece.stamps[piece.first :]) / self._rig.dt - 1) < 0.5
-            errors.append(dynamics.difference(predicted, after)[0][regular])
-        return np.sqrt(np.mean(np.vstack(errors) ** 2, axis=0))
+    def misses(self, weights: Array, delay: float) -> Array:
+        """Return each measured state ⊖ its prediction from the one before, in the newest episode."""
+        rig, piece = self._rig, self._pieces[0]
+        before, after = piece.states[:-1], piece.states[1:]
+        context = rig.dynamics.feedforward(before, before, after, rig.calm, rig.timing, weights)[1]
+        (predicted,) = rig.dynamics.step(before, self._applied(piece, delay), context, rig.timing, weights)
+        regular = np.abs(np.diff(piece.stamps[piece.first :]) / rig.dt - 1) < 0.5
+        return rig.dynamics.difference(after, predicted)[0][regular]

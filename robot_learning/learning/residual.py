@@ -14,8 +14,6 @@ from robot_learning.robots.base import Robot
 HARMONICS = (1, 2, 3)
 AMPLITUDES = 10.0 ** np.arange(-1, 3.1, 0.5)
 """Prior amplitudes tried, in units of the equation's noise."""
-SCEPTICISM = 2.0
-"""Model error is correlated in time, so rows count for this much less than independent ones."""
 
 
 class Dictionary:
@@ -51,6 +49,6 @@ class Dictionary:
         s, c = error @ self._waves
         determinant = np.maximum(ss * cc - sc**2, 1)
         fit = variance * (cc * s**2 - 2 * sc * s * c + ss * c**2) / determinant
-        evidence = (fit / SCEPTICISM - np.log(determinant)) / 2 - self._log_odds
+        evidence = (fit - np.log(determinant)) / 2 - self._log_odds
         amplitude, wave = np.unravel_index(evidence.argmax(), evidence.shape)
         return (self.frequencies[wave], float(AMPLITUDES[amplitude])) if evidence.max() > 0 else None

@@ -17,14 +17,14 @@ class Version:
     origin: Origin
     """Where its data came from."""
     delay: float
-    observer_gain: float
+    rate_lag: float
     gain_error: float
     """The relative uncertainty of what a change of command does."""
     model: dict[str, Array]
     """The blocks of `robot.parameters`."""
     control: dict[str, Array]
     """`error_weights`, `acceleration_weights` and `input_weights` of the cost; `terminal_value`;
-    `hold_gains`, from error to acceleration; `step_error`, the model's RMS error over one step."""
+    `hold_gains`, from error to acceleration; `estimator_gains`; `step_error`, the model's RMS error over one step."""
     policy: dict[str, Array]
 
     @classmethod

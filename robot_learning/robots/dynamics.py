@@ -164,6 +164,28 @@ class Dynamics:
         return Kernel([self._x, self._y], [], [self.robot.difference(self._x, self._y)], self.lanes)
 
     @cached_property
+    def drift(self) -> Kernel:
+        """(x, duration) → x with its pose moved at its rates."""
+        duration = ca.SX.sym("duration")
+        return Kernel([self._x, duration], [], [self.robot.drift(self._x, duration)], self.lanes)
+
+    @cached_property
+    def correct(self) -> Kernel:
+        """(predicted, measured, disturbance; lag, gains, timing, weights) → the estimate, and the change of the force.
+
+        The measured pose is first taken back by `lag`, to the time of the rates. `gains` is
+        (3, 2, rate_size): onto the pose, the rate and the acceleration, from the innovations of
+        the pose and the rate.
+        """
+        robot, n, nv = self.robot, len(self.robot.coordinates), self.robot.rate_size
+        lag, gains = ca.SX.sym("lag"), ca.SX.sym("gains", 6 * nv)
+        innovation, g = robot.difference(robot.drift(self._y, -lag), self._x), ca.vertsplit(gains, nv)
+        of_pose, of_rates = ca.vertcat(innovation[:n], ca.SX.zeros(nv - n)), innovation[n:]
+        pose, rates, acceleration = (g[2 * i] * of_pose + g[2 * i + 1] * of_rates for i in range(3))
+        outputs = [robot.retract(self._x, ca.vertcat(pose[:n], rates)), self._mass @ acceleration]
+        return Kernel([self._x, self._y, self._context[: 2 * nv]], [lag, gains, *self._shared], outputs, self.lanes)
+
+    @cached_property
     def retract(self) -> Kernel:
         """(x, e) → x ⊕ e."""
         e = ca.SX.sym("e", self.robot.error_size)

@@ -36,12 +36,24 @@ def _roll(step: int, states: Array, inputs: Array, context: Array, timing: Array
 
 
 @dataclass(frozen=True)
+class Sensing:
+    """What is known of the sensors."""
+
+    rate_lag: float
+    """How much older than the pose the rates are [s], as when the driver filters them."""
+    pose_noise: Array
+    rate_noise: Array
+    """Standard deviations, for each coordinate."""
+
+
+@dataclass(frozen=True)
 class Model:
     """Dynamics that apply no limits. `delay` [s] is from a command to its effect."""
 
     dynamics: Dynamics
     weights: Array
     delay: float = 0.0
+    sensing: Sensing | None = None
 
     @property
     def robot(self) -> Robot:

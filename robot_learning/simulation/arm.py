@@ -1,6 +1,5 @@
 """The simulated arm: any URDF in PyBullet, behind a driver with delay and noise."""
 
-import math
 from collections import deque
 
 import numpy as np
@@ -14,9 +13,6 @@ from robot_learning.simulation.arm_draw import draw_arm
 from robot_learning.simulation.bullet import pybullet
 from robot_learning.simulation.linkage import Linkage
 
-LONGEST_SUBSTEP = 0.001
-"""[s]. PyBullet's joint damping is explicit, and blows up at control periods."""
-
 
 class ArmPlant:
     """An arm that differs from its URDF by a draw from `seed`."""
@@ -24,7 +20,7 @@ class ArmPlant:
     def __init__(self, setup: Setup, arm: Arm, seed: int, gui: bool = False) -> None:
         sim, n = setup.config.sim, arm.pose_size
         self._dt, self._n, self._actuated = setup.dt, n, arm.actuated
-        self._substeps = math.ceil(setup.dt / LONGEST_SUBSTEP - 1e-9)
+        self._substeps = bullet.substeps(setup.dt)
         self._noise = np.repeat([sim.position_noise, sim.velocity_noise], n)
         self._scratch = bullet.connect(setup.dt, gui=False)
         known = np.array([value or 0.0 for value in setup.per_joint("robot.rotor_inertia", arm.coordinates)])

@@ -1,5 +1,6 @@
 """A PyBullet world of its own, with standard output kept for results."""
 
+import math
 import os
 import sys
 import tempfile
@@ -30,6 +31,11 @@ def _muted() -> Iterator[None]:
 
 with _muted():
     import pybullet
+
+
+def substeps(dt: float) -> int:
+    """Return the physics steps in a control period: at most 1 ms each, as PyBullet's joint damping is explicit."""
+    return math.ceil(dt / 0.001 - 1e-9)
 
 
 def connect(substep: float, gui: bool) -> int:

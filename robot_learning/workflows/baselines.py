@@ -1,12 +1,13 @@
-"""The controllers that learning is measured against, each tuned on the true plant."""
+"""The controllers that learning is measured against, each tuned on the true plant and on the very passes that test it."""
 
 import itertools
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.control.design import design_version, full_bandwidth, nominal_version
+from robot_learning.control.design import SURPRISES, kalman_gains, design_version, full_bandwidth, nominal_version, observer_gains
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
@@ -15,8 +16,9 @@ from robot_learning.records.version import Version
 from robot_learning.robots.model import Model
 from robot_learning.workflows.trials import Trial, run_guarded, run_trial
 
-NOMINAL_BANDWIDTHS, NOMINAL_OBSERVER_GAINS = (0.5, 0.75, 1.0), (0.05, 0.12, 0.2, 0.3, 0.4)
-PID_FACTORS = (1.6, 1.6, 1.3, 1.3, 1.15)
+NOMINAL_BANDWIDTHS, NOMINAL_OBSERVER_GAINS = (0.5, 1.0, 1.4), (0.1, 0.2, 0.3, 0.5, 0.8)
+PID_FACTORS = (1.6, 1.3, 1.15)
+PID_SCALES = (1.0, 0.85, 0.7, 0.5)
 PID_MOVES = np.array([[1, 1, 1], [0, 1, 2], [0, 1, 0], [0, 0, 1], [1, 0, 0]])
 """Exponents on (kd, kp, ki): the loop gain, the corner frequencies, and each gain alone."""
 
@@ -43,9 +45,8 @@ class Pid:
 
 
 def _squared_errors(rig: Rig, trial: Trial) -> Array:
-    """Return each coordinate's mean squared error; a trial that broke a limit or was stopped comes last."""
-    squares = np.nan_to_num(np.mean(trial.errors[:, : len(rig.robot.coordinates)] ** 2, axis=0), nan=1e6)
-    return squares * (1e6 if trial.broke_limits or trial.stopped else 1)
+    """Return each coordinate's mean squared error."""
+    return np.nan_to_num(np.mean(trial.errors[:, : len(rig.robot.coordinates)] ** 2, axis=0), nan=np.inf)
 
 
 def _pattern_search(score: Callable[[Array], Array], gains: Array) -> Array:
@@ -63,31 +64,58 @@ def _pattern_search(score: Callable[[Array], Array], gains: Array) -> Array:
     return gains
 
 
-def tune_pid(rig: Rig, plant: Plant, truth: Model, reference: Reference, seed: int) -> Array:
-    """Return the gains with the least RMS error on the plant. `truth` only suggests where to start."""
+def tune_pid(rig: Rig, plant: Plant, truth: Model, references: list[Reference], seed: int) -> Array:
+    """Return the gains with the least RMS error on the plant. `truth` only suggests where to start.
 
-    def score(gains: Array) -> Array:
+    They are searched on the first reference, and so end at the edge of stability in its poses.
+    Then they are scaled to suit all the references.
+    """
+
+    def score(gains: Array, reference: Reference = references[0]) -> Array:
         controller = Pid(rig, reference, gains, truth.delay)
-        return _squared_errors(rig, run_trial(rig, plant, controller, reference, generator(seed, Stream.TUNING, 1)))
+        return _squared_errors(rig, run_trial(rig, plant, controller, reference, generator(seed, Stream.TUNING)))
 
     home = rig.robot.home
     response = Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, rig.timing, truth.weights)).response
     crossovers = np.array([0.25, 0.4, 0.6, 0.9]) / (truth.delay + rig.dt / 2)
     starts = [np.outer([w, w**2 / 3, w**3 / 27], 1 / response.diagonal()) for w in crossovers]
-    return _pattern_search(score, min(starts, key=lambda gains: score(gains).sum()))
+    start = min(starts, key=lambda gains: score(gains).sum())
+    found = _pattern_search(score, start)
+    finalists = [start, *(found * scale ** np.array([[1], [1.5], [2]]) for scale in PID_SCALES)]
+    return min(finalists, key=lambda gains: np.sum([score(gains, reference) for reference in references]))
+
+
+def _expert_error(rig: Rig, plant: Plant, version: Version, reference: Reference, seed: int) -> float:
+    trial = run_guarded(rig, plant, version, 0.0, reference, generator(seed, Stream.TUNING))
+    return float(_squared_errors(rig, trial).sum())
 
 
 def nominal_with(rig: Rig, bandwidth_share: float, observer_gain: float) -> Version:
     """Return the unlearned model's version with another tuning."""
     model = rig.model(nominal_version(rig))
-    return design_version(rig, model, 0, bandwidth_share * full_bandwidth(rig, model.delay), observer_gain)
+    return design_version(rig, model, 0, bandwidth_share * full_bandwidth(rig, model.delay), observer_gains(rig, observer_gain))
 
 
-def tune_nominal(rig: Rig, plant: Plant, reference: Reference, seed: int) -> tuple[float, float]:
-    """Return the arguments of `nominal_with` that give the least RMS error on the plant."""
+def tune_nominal(rig: Rig, plant: Plant, references: list[Reference], seed: int) -> tuple[float, float]:
+    """Return the arguments of `nominal_with` that give the least RMS error on the plant.
 
-    def score(tuning: tuple[float, float]) -> float:
-        trial = run_guarded(rig, plant, nominal_with(rig, *tuning), 0.0, reference, generator(seed, Stream.TUNING, 1))
-        return float(_squared_errors(rig, trial).sum())
+    The three that are best on the first reference are tried on all.
+    """
 
-    return min(itertools.product(NOMINAL_BANDWIDTHS, NOMINAL_OBSERVER_GAINS), key=score)
+    @cache
+    def score(tuning: tuple[float, float], index: int) -> float:
+        return _expert_error(rig, plant, nominal_with(rig, *tuning), references[index], seed)
+
+    finalists = sorted(itertools.product(NOMINAL_BANDWIDTHS, NOMINAL_OBSERVER_GAINS), key=lambda t: score(t, 0))[:3]
+    return min(finalists, key=lambda tuning: sum(score(tuning, index) for index in range(len(references))))
+
+
+def oracle_with(rig: Rig, truth: Model, surprise: float) -> Version:
+    """Return the true model's version, with one of the estimators that a learned version can have."""
+    assert truth.sensing
+    return design_version(rig, truth, 1, estimator_gains=kalman_gains(rig, truth.sensing, surprise))
+
+
+def tune_oracle(rig: Rig, plant: Plant, truth: Model, reference: Reference, seed: int) -> float:
+    """Return the argument of `oracle_with` that gives the least RMS error on the plant."""
+    return min(SURPRISES, key=lambda level: _expert_error(rig, plant, oracle_with(rig, truth, level), reference, seed))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import robot_learning
-from robot_learning.control.design import cost_weights, design_version, full_bandwidth
+from robot_learning.control.design import cost_weights, full_bandwidth
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.files import cache_folder, write_atomically
@@ -22,11 +22,11 @@ from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.version import Version
 from robot_learning.robots.model import Model
 from robot_learning.runs.run import Run
-from robot_learning.workflows.baselines import Pid, nominal_with, tune_nominal, tune_pid
+from robot_learning.workflows.baselines import Pid, nominal_with, oracle_with, tune_oracle, tune_nominal, tune_pid
 from robot_learning.workflows.trials import Trial, run_guarded, run_trial
 
 PASSES, LONGEST_TEST, LONGEST_TUNING = 3, 60.0, 10.0
-"""Passes scored, unless they would take longer than `LONGEST_TEST`; and the part of one that tunes [s]."""
+"""Random passes scored, unless they would take longer than `LONGEST_TEST`; and the part of each that tunes [s]."""
 Announce = Callable[[str], None]
 
 
@@ -54,7 +54,7 @@ def score(rig: Rig, trials: list[Trial]) -> dict[str, float]:
     }
 
 
-def _tunings(run: Run, plant: Plant, truth: Model, task: Task, announce: Announce) -> dict[str, Any]:
+def _tunings(run: Run, plant: Plant, truth: Model, references: list[Reference], announce: Announce) -> dict[str, Any]:
     """Return the baselines' gains. Tuning is most of the work, and is cached by all that it depends on."""
     rig, setup = run.rig, run.rig.setup
     key = hashlib.sha256(repr((run.seed, setup.config, setup.urdf, setup.reference, truth.weights.tolist())).encode())
@@ -62,12 +62,13 @@ def _tunings(run: Run, plant: Plant, truth: Model, task: Task, announce: Announc
         key.update(source.read_bytes())
     path = cache_folder() / f"{key.hexdigest()}.json"
     if not path.exists():
-        whole = task.draw(generator(run.seed, Stream.TUNING, 0))
-        reference = Reference(whole.states[: round(LONGEST_TUNING / rig.dt)], rig.dt)
+        references = [Reference(whole.states[: round(LONGEST_TUNING / rig.dt)], rig.dt) for whole in references]
         announce("Tuning the PID on the true plant")
-        pid = tune_pid(rig, plant, truth, reference, run.seed)
+        pid = tune_pid(rig, plant, truth, references, run.seed)
         announce("Tuning the nominal expert's observer")
-        tunings = {"pid": pid.tolist(), "nominal": tune_nominal(rig, plant, reference, run.seed)}
+        tunings: dict[str, Any] = {"pid": pid.tolist(), "nominal": tune_nominal(rig, plant, references, run.seed)}
+        if truth.sensing:
+            tunings["oracle"] = tune_oracle(rig, plant, truth, references[0], run.seed)
         write_atomically(path, json.dumps(tunings).encode())
     return dict(json.loads(path.read_bytes()))
 
@@ -78,11 +79,11 @@ def _simulated(run: Run, version: Version, announce: Announce) -> dict[str, list
 
     rig, task, trials = run.rig, Task(run.rig), {}
     references = [task.draw(generator(run.seed, Stream.EVALUATION, i, 0)) for i in range(PASSES)]
-    references = references[: max(int(LONGEST_TEST / references[0].duration), 1)]
+    references = references[: 1 if task.file else max(int(LONGEST_TEST / references[0].duration), 1)]
     with closing(build_plant(rig.setup, rig.robot, run.seed)) as plant:
         oracle = oracle_model(rig, plant.draw)
         truth = oracle or rig.model(version)
-        tunings = _tunings(run, plant, truth, task, announce)
+        tunings = _tunings(run, plant, truth, references, announce)
 
         def guarded(version: Version, trust: float) -> Callable[[Reference, np.random.Generator], Trial]:
             return lambda reference, noise: run_guarded(rig, plant, version, trust, reference, noise)
@@ -97,7 +98,7 @@ def _simulated(run: Run, version: Version, announce: Announce) -> dict[str, list
             "policy": guarded(version, 1.0),
         }
         if oracle:
-            controllers["oracle"] = guarded(design_version(rig, oracle, 1), 0.0)
+            controllers["oracle"] = guarded(oracle_with(rig, oracle, tunings["oracle"]), 0.0)
         for name, attempt in controllers.items():
             announce(f"Running {name}")
             trials[name] = [attempt(r, generator(run.seed, Stream.EVALUATION, i, 1)) for i, r in enumerate(references)]

@@ -1,10 +1,8 @@
-"""The disturbance observer: what the model leaves unexplained, as a force and as added inertia.
+"""Estimate the inertia J that the model lacks, while the robot moves.
 
-With r the model's imbalance on the measured acceleration a, it seeks r + J·a = d in each equation.
-
-The force d follows its error with gain γ. Alone, that is an integrator, and it makes a joint swing
-if the joint is much heavier than its model: a loaded, geared wrist can be thirty times so. So the
-inertia J is estimated as well, by regressing band-passed r on band-passed a. Only brisk motion
+A disturbance observer is an integrator, and it makes a joint swing if the joint is much heavier
+than its model: a loaded, geared wrist can be thirty times so. With r the model's imbalance on the
+measured acceleration a, J is the regression of band-passed −r on band-passed a. Only brisk motion
 counts, where inertia outweighs springs and gravity. Noise, friction, outside forces and a wrong
 delay all bias J low, which is the safe side, and only part of it is used.
 """
@@ -26,15 +24,14 @@ RELEASE = 0.015
 
 
 def new_memory(equations: int) -> Array:
-    """Return the observer's filters and sums, for an observer that has seen nothing."""
+    """Return the filters, the sums and the age of an estimate that has seen nothing."""
     return np.zeros((9, equations))
 
 
 @njit(cache=True)
-def observe(disturbance: Array, memory: Array, r: Array, a: Array, dt: float, gain: float, scales: Array) -> Array:
-    """Return the next [d, J]. The rows of `scales` are the acceleration limits and the largest J."""
-    n, updated = len(r), disturbance.copy()
-    for i in range(n):
+def update_inertia(inertia: Array, memory: Array, r: Array, a: Array, dt: float, scales: Array) -> None:
+    """Update J in place. The rows of `scales` are the acceleration limits and the largest J."""
+    for i in range(len(r)):
         if memory[8, i] < RELEASE:
             memory[8, i] += dt
             for stage in range(3):
@@ -49,7 +46,5 @@ def observe(disturbance: Array, memory: Array, r: Array, a: Array, dt: float, ga
             kept = min(MOST_EVIDENCE * brisk**2 / (memory[7, i] + 1e-300), 1.0)
             memory[6, i] = kept * memory[6, i] - dt * force * acceleration
             memory[7, i] = kept * memory[7, i] + dt * acceleration**2
-            inertia = SHARE_USED * memory[6, i] / (memory[7, i] + LEAST_EVIDENCE * brisk**2)
-            updated[n + i] = min(max(inertia, 0.0), scales[1, i])
-        updated[i] += gain * (r[i] + updated[n + i] * a[i] - disturbance[i])
-    return updated
+            estimate = SHARE_USED * memory[6, i] / (memory[7, i] + LEAST_EVIDENCE * brisk**2)
+            inertia[i] = min(max(estimate, 0.0), scales[1, i])
