@@ -133,7 +133,7 @@ class LearningSection(Section):
 
     episodes: int = Field(6, ge=1, le=100_000, strict=True, description="Passes of the reference, in total.")
     policy_iterations: int = Field(
-        12, ge=1, le=1000, strict=True, description="Natural-gradient steps after each episode."
+        6, ge=1, le=1000, strict=True, description="Natural-gradient steps after each episode."
     )
 
 

@@ -16,7 +16,7 @@ from robot_learning.robots.model import Model, Sensing
 
 NOMINAL_BANDWIDTH, HOLDING_BANDWIDTH, NOMINAL_OBSERVER = 0.5, 0.5, 0.7
 """As shares of the full bandwidth."""
-SURPRISES = (0.14, 0.2, 0.3, 0.42)
+SURPRISES = (0.1, 0.14, 0.2, 0.3, 0.42)
 """Levels of the Kalman filter's process noise. At level s, each step's random acceleration is s times
 what the rate's noise alone would suggest, and the disturbance's random step is s times that again."""
 

@@ -45,6 +45,15 @@ def toward(start: Array, goal: Array, centre: Array, radius: Array) -> Array:
     return result
 
 
+@njit(cache=True)
+def saturate(feedforward: Array, feedback: Array, limit: Array) -> Array:
+    """Return each row's sum, with the feedback scaled down to what the effort limit leaves."""
+    commands, zero = feedforward + feedback, np.zeros(len(limit))
+    for k in range(len(commands)):
+        commands[k] = toward(feedforward[k], commands[k], zero, limit)
+    return commands
+
+
 class Envelope:
     """The limits less a margin, approached with half the braking that the robot has."""
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_learning.arrays import Array, checked
+from robot_learning.control.envelope import saturate
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.messages import Estimate, Law, Proposal
 from robot_learning.records.reference import Reference
@@ -40,7 +41,8 @@ def feedback(weights: Mapping[str, Any], features: Any, error: Any, demand: Any,
     """Return the command's feedback part, for NumPy arrays or, with its `tanh`, for torch tensors."""
     e, split, first = error / weights["error_scale"], features.shape[-1], weights["hidden_weights"]
     hidden = tanh(features @ first[:split] + e @ first[split:] + weights["hidden_bias"])
-    gains = hidden @ weights["gain_weights"] + weights["gain_bias"]
+    # Averaging over the units makes a natural-gradient step prefer the constant gains, which generalise.
+    gains = hidden @ weights["gain_weights"] / hidden.shape[-1] + weights["gain_bias"]
     acceleration = gains.reshape(*e.shape[:-1], -1, e.shape[-1]) @ e[..., None]
     return (demand @ (acceleration * weights["acceleration_scale"][:, None]))[..., 0]
 
@@ -56,19 +58,22 @@ class Policy:
         self._track = rig.dynamics.feedforward.bind(rig.timing, self._model.weights)
         self._limit = rig.robot.limits.input
         self.observation_size = 3 * rig.robot.state_size + len(rig.calm)
+        self(np.concatenate([*[rig.robot.home] * 3, rig.calm]))  # Compiles.
+        Reference(rig.robot.home[None], rig.dt).sample(0.0, 1)
 
     def __call__(self, observation: ArrayLike) -> Array:
         """Return the command for one observation, or for rows of them."""
         size, n = self.observation_size, self._rig.robot.state_size
         rows = checked("observation", observation, (size,), (-1, size)).clip(-LARGEST_OBSERVATION, LARGEST_OBSERVATION)
         parts = rows[..., :n], rows[..., n : 2 * n], rows[..., 2 * n : 3 * n], rows[..., 3 * n :]
+        np.maximum(parts[3][..., (nv := len(self._rig.calm) // 2) :], 0, out=parts[3][..., nv:])  # Added inertia.
         if not rows.size:
             return np.zeros((0, len(self._limit)))
         return self._command(Tracking(*self._rig.dynamics.feedforward(*parts, self._rig.timing, self._model.weights)))
 
     def _command(self, tracking: Tracking) -> Array:
-        command = tracking.feedforward + feedback(self._version.policy, tracking.features, tracking.error, tracking.demand)
-        return np.minimum(np.maximum(command, -self._limit), self._limit)
+        correction, m = feedback(self._version.policy, tracking.features, tracking.error, tracking.demand), len(self._limit)
+        return saturate(tracking.feedforward.reshape(-1, m), correction.reshape(-1, m), self._limit).reshape(correction.shape)
 
     def propose(self, estimate: Estimate, law: Law) -> Proposal | None:
         """Return the command for the law's reference, or None for an estimate of another version."""

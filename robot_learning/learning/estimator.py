@@ -9,7 +9,7 @@ from robot_learning.robots.model import Sensing
 
 
 def choose_gains(rig: Rig, sensing: Sensing, misses: Array) -> Array:
-    """Return, for each coordinate, the Kalman gains that would have predicted its rate best.
+    """Return, for each coordinate, the Kalman gains that would have predicted it best.
 
     `misses` (steps, error_size) are measured states ⊖ one-step predictions from the measured state
     before, on an episode that the model had not seen. The filter's innovations are linear in them.
@@ -21,7 +21,7 @@ def choose_gains(rig: Rig, sensing: Sensing, misses: Array) -> Array:
     for miss in misses:
         pose = miss[:n] + pose + dt * rate - dt**2 / 2 * acceleration
         rate = miss[n : 2 * n] + rate - dt * acceleration
-        total = total + rate**2
+        total = total + pose**2
         acceleration = acceleration + K_aq * pose + K_av * rate
         pose, rate = pose - K_qq * pose - K_qv * rate, rate - K_vq * pose - K_vv * rate
     best = np.zeros(rig.robot.rate_size, int)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.control.envelope import saturate
 from robot_learning.control.policy import feedback
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.control.task import Task
 from robot_learning.records.version import Version
 
-START_ERROR = 0.1
-"""The spread of a start about its reference, as a share of the tube."""
+START_ERROR = 0.02
+"""The spread of a start about its reference, as a share of the tube: as in use, and short of saturation."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def imagine(rig: Rig, believed: Array, actual: Array, policy: Mapping[str, Array
     with np.errstate(all="ignore"):  # A policy that diverges is scored, not reported.
         for t in range(steps):
             (along.error[t],) = dynamics.difference(states[t], references[t])
-            command = along.feedforward[t] + feedback(policy, along.features[t], along.error[t], along.demand[t])
-            commands.append(command.clip(-limit, limit))
+            correction = feedback(policy, along.features[t], along.error[t], along.demand[t])
+            commands.append(saturate(along.feedforward[t], correction, limit))
             states += dynamics.step(states[t], commands[t], along.context[t], rig.timing, actual)
     return Rollouts(np.array(states), np.array(commands), along)

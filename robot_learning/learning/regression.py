@@ -34,6 +34,7 @@ class _Piece:
     stamps: Array
     states: Array
     commands: Array
+    sliding: Array
     first: int
     filter: scipy.sparse.csr_array  # (rows, steps from `first`)
     held_out: np.ndarray
@@ -62,7 +63,7 @@ def _piece(episode: Episode, seconds: float) -> _Piece | None:
     matrix = scipy.sparse.csr_array((taps, (rows, columns)), shape=(len(centres), len(periods)))
     # The phase moves with the episode, so that a repeated reference is in time fitted everywhere.
     held_out = (centres + 0.4 * episode.number) % HELD_OUT_PERIOD < HELD_OUT
-    return _Piece(stamps, episode.streams["state"][first:end], episode.streams["sent"][:end], first, matrix, held_out)
+    return _Piece(stamps, episode.streams["state"][first:end], episode.streams["sent"][:end], episode.streams["sliding"][:end], first, matrix, held_out)
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ class Regression:
         """Return each measured state ⊖ its prediction from the one before, in the newest episode."""
         rig, piece = self._rig, self._pieces[0]
         before, after = piece.states[:-1], piece.states[1:]
-        context = rig.dynamics.feedforward(before, before, after, rig.calm, rig.timing, weights)[1]
+        sliding = applied_commands(piece.stamps, piece.sliding, piece.stamps[piece.first :], delay + self._lag)
+        context = np.hstack([np.tile(rig.calm, (len(sliding), 1)), sliding])
         (predicted,) = rig.dynamics.step(before, self._applied(piece, delay), context, rig.timing, weights)
         regular = np.abs(np.diff(piece.stamps[piece.first :]) / rig.dt - 1) < 0.5
         return rig.dynamics.difference(after, predicted)[0][regular]
