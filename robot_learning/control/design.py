@@ -58,6 +58,7 @@ def kalman_gains(rig: Rig, sensing: Sensing, surprise: float) -> Array:
     """Return each coordinate's steady Kalman gains, for its pose, its rate and a drifting acceleration."""
     # Time is in steps and length in the rate's noise, so only the ratio of the two noises is left.
     A, C, push = np.array([[1, 1, 0.5], [0, 1, 1], [0, 0, 1]]), np.eye(2, 3), np.array([0.5, 1, 0])
+    surprise *= 4 * rig.dt * full_bandwidth(rig, 0.0)  # The filter keeps its bandwidth at higher rates.
     Q = surprise**2 * (np.outer(push, push) + np.diag([0, 0, surprise**2]))
     ratios = np.clip((sensing.pose_noise + 1e-12) / (rig.dt * sensing.rate_noise + 1e-12), 0.5, 1e3)
     gains = np.zeros((3, 2, rig.robot.rate_size))

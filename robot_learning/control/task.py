@@ -18,6 +18,8 @@ REST = 0.2
 """A random move begins with this long at rest [s], in which the observer finds the load."""
 WAYPOINT_PERIOD, REACH, SPEED = 0.8, 1.0, 1.5
 """Random moves: time between waypoints [s], and the most distance from home [rad] and speed [rad/s]."""
+CAUTIOUS_SIZE = 0.7
+"""Random moves are this much smaller until a model is learned."""
 WIGGLE, WIGGLE_HZ = 0.1, (2.0, 4.5)
 """Two waves a joint probe the robot until a model is learned: their share of the acceleration limit, and their band."""
 SPARSE = 0.1
@@ -52,6 +54,7 @@ class Task:
         """Return a pass that begins at time `start`, with a gentle move to it from the state `rest`."""
         states, n = self.draw(rng).states, self._n
         if probing:
+            states = states if self.file else states[0] + CAUTIOUS_SIZE * (states - states[0])
             states = states + self._wiggle(states, rng)
         # Continuous joints take the short way.
         offset = self._rig.dynamics.difference(rest, states[0])[0][:n]
@@ -72,6 +75,7 @@ class Task:
         pose = fade * (np.sin(rates * times) / rates**2).sum(axis=0) * WIGGLE * self._robot.limits.acceleration
         wiggle = np.hstack([pose, np.gradient(pose, dt, axis=0)])
         room = np.maximum(np.where(wiggle > 0, envelope.upper - states, states - envelope.lower), 0)
+        room = np.minimum(room / 2, np.r_[np.full(n, 0.02), 0.15 * self._speed])
         share = np.where(np.abs(wiggle) > room, room / np.maximum(np.abs(wiggle), 1e-12), 1).min(axis=0)
         return wiggle * np.tile(np.minimum(share[:n], share[n:]), 2)
 

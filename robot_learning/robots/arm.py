@@ -83,7 +83,7 @@ class Arm(Robot):
         self._least_inertia = (1 / np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2)).min(axis=0) - rotor
         spare = np.full(len(joints), np.inf)
         spare[self.actuated] = np.maximum(effort - np.abs(gravities).max(axis=0)[self.actuated], 0.2 * effort)
-        acceleration = np.minimum(0.5 * spare / diagonals.max(axis=0), 15 * self._units)
+        acceleration = np.min([0.5 * spare / diagonals.max(axis=0), speed / 0.12, np.where(self.prismatic, 5, 15)], axis=0)
         given = setup.per_joint("limits.acceleration", self.coordinates)
         rates = setup.per_joint("limits.effort_rate", self.inputs)
         self.limits = Limits(
@@ -132,7 +132,7 @@ class Arm(Robot):
             cones.append(Cone("inertia", 10 * body, basis, np.diag((deficit + 1e-3) * scale**2)))
 
         largest = np.array([inertia[self.prismatic == kind].max() for kind in self.prismatic])
-        self.hidden_inertia = 0.1 * largest
+        self.hidden_inertia = 0.1 * largest + 0.4 * inertia
         self.force_scale = 40 * self._units * np.sqrt(inertia * largest)
         self.force_scale[self.actuated] = np.minimum(2 * self.force_scale[self.actuated], self.limits.input)
         damping, friction = np.zeros(n), np.zeros(n)

@@ -198,11 +198,12 @@ class _Reader:
 
 
 def _chain_end(root: str, joints: list[Joint]) -> str:
-    """Return the link behind the most moving joints, and then behind the most joints."""
-    depth = {root: (0, 0)}
+    """Return the link behind the most moving joints, and then the most joints. Coupled joints are fingers, and do not count."""
+    depth, coordinates = {root: (0, 0)}, [joint.coordinate for joint in joints]
     for joint in joints:
-        moving, total = depth[joint.parent]
-        depth[joint.child] = (moving + (joint.kind != "fixed"), total + 1)
+        if joint.parent in depth and (joint.kind == "fixed" or coordinates.count(joint.coordinate) == 1):
+            moving, total = depth[joint.parent]
+            depth[joint.child] = (moving + (joint.kind != "fixed"), total + 1)
     return max(depth, key=lambda link: depth[link])
 
 

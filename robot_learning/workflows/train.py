@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from robot_learning.control.envelope import Envelope
 from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
@@ -23,6 +24,8 @@ def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episod
     rest = task.start
     if request.episode > 1:
         rest = rig.robot.braking(learner.run.episode(request.episode - 1).streams["desired"][-1], rig.dt)[-1]
+        envelope = Envelope(rig.robot, rig.dt)
+        rest = rest.clip(envelope.lower, envelope.upper)
     plant.reset(rest, generator(request.seed, Stream.NOISE, request.episode))
     loop = Loop(rig, learner.version)
     loop.expert.stay(rest)
