@@ -26,7 +26,9 @@ GOAL = np.r_[0.8, 0.8, -0.5, -1.4, 0.6, 1, -0.4, np.zeros(7)]
 Solve = Callable[[], float]
 
 
-def peer_problem(arm: pinocchio.Model, goal: np.ndarray, horizon: int, limited: bool, threads: int) -> crocoddyl.ShootingProblem:
+def peer_problem(
+    arm: pinocchio.Model, goal: np.ndarray, horizon: int, limited: bool, threads: int
+) -> crocoddyl.ShootingProblem:
     """The same problem, from Crocoddyl's compiled parts alone."""
     state = crocoddyl.StateMultibody(arm)
 
@@ -59,7 +61,9 @@ def medians(solves: list[Solve], turns: int, repeats: int) -> np.ndarray:
     return 1e3 * np.median(times, axis=(0, 2))
 
 
-def peer_solves(problem: crocoddyl.ShootingProblem, guess: np.ndarray, limited: bool, optimum: float) -> dict[str, Solve]:
+def peer_solves(
+    problem: crocoddyl.ShootingProblem, guess: np.ndarray, limited: bool, optimum: float
+) -> dict[str, Solve]:
     """Return each Crocoddyl solver and first guess that reaches the optimum, at its loosest threshold."""
     inputs = crocoddyl.StdVec_VectorXs()
     inputs.extend(list(guess))
@@ -70,7 +74,9 @@ def peer_solves(problem: crocoddyl.ShootingProblem, guess: np.ndarray, limited: 
         for start, states, feasible in (("rolled out", problem.rollout(inputs), True), ("held", held, False)):
             solver = getattr(crocoddyl, f"Solver{kind}")(problem)
 
-            def solve(solver: crocoddyl.SolverDDP = solver, states: object = states, feasible: bool = feasible) -> float:
+            def solve(
+                solver: crocoddyl.SolverDDP = solver, states: object = states, feasible: bool = feasible
+            ) -> float:
                 solver.solve(states, inputs, 500, feasible, 1e-9)
                 return solver.cost
 

@@ -1,7 +1,6 @@
 """All nodes and the simulator: `ros2 launch robot_learning sim.launch.py config:=arm run:=DIR`."""
 
 from launch import LaunchDescription
-
 from robot_learning.ros.launching import launch_description
 
 

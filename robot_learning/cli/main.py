@@ -48,7 +48,9 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("config", metavar="CONFIG", help="a YAML file, or a bundled config such as `arm`")
     for own in (train, up):
         own.add_argument("--run", type=Path, required=True, help="the run folder, new or to resume")
-        own.add_argument("--seed", type=_at_least(0), metavar="N", help="also draws the simulated robot (default: the run's, or 0)")
+        own.add_argument(
+            "--seed", type=_at_least(0), metavar="N", help="also draws the simulated robot (default: the run's, or 0)"
+        )
         own.add_argument("--episodes", type=_at_least(1), metavar="N", help="the run's total (default: the config's)")
         own.add_argument("--gui", action="store_true", help="show the simulator in a window")
     up.add_argument("--sim", action="store_true", help="learn on the simulator, then exit")
@@ -66,7 +68,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     arguments = build_parser().parse_args(argv)
     try:
-        return exit_status(lambda: getattr(import_module(f"{__package__}.{arguments.module}"), arguments.command)(arguments))
+        return exit_status(
+            lambda: getattr(import_module(f"{__package__}.{arguments.module}"), arguments.command)(arguments)
+        )
     except KeyboardInterrupt:
         print("Interrupted. Everything stored is whole; the same command resumes.", file=sys.stderr)
         return 1

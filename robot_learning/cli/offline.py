@@ -41,6 +41,7 @@ def check(arguments: Namespace) -> None:
 
 def train(arguments: Namespace) -> None:
     rig = Rig(load_setup(arguments.config))
+    Task(rig)
     check_resume(arguments.run, rig, arguments.seed)
     total = arguments.episodes or rig.config.learning.episodes
     with _progress() as (show, console):

@@ -12,7 +12,9 @@ from robot_learning.ros.table import Options, checked_namespace
 
 def _ros_module(name: str) -> Any:
     if find_spec("rclpy") is None:
-        raise RunError('ROS 2 is not installed. Source your ROS install, or run `pip install ".[ros]"` in the checkout.')
+        raise RunError(
+            'ROS 2 is not installed. Source your ROS install, or run `pip install ".[ros]"` in the checkout.'
+        )
     return import_module(f"robot_learning.ros.{name}")
 
 

@@ -51,7 +51,9 @@ class Setup:
     def digest(self) -> str:
         """A hash of what gives a version's weights their meaning: the robot and its limits."""
         keys = self.config.model_dump_json(
-            include={"robot": True, "limits": True}, exclude={"robot": {"urdf", "xacro_arguments"}}, exclude_defaults=True
+            include={"robot": True, "limits": True},
+            exclude={"robot": {"urdf", "xacro_arguments"}},
+            exclude_defaults=True,
         )
         return hashlib.sha256((keys + self.urdf).encode()).hexdigest()[:16]
 
@@ -147,5 +149,5 @@ def load_setup(source: str | Path) -> Setup:
         return located
 
     urdf = read_description(locate("robot.urdf", config.robot.urdf), config.robot.xacro_arguments)
-    table = config.task.reference and read_input(locate("task.reference", config.task.reference), max_megabytes=200)
-    return Setup(path, config, urdf, table)
+    reference = locate("task.reference", config.task.reference) if config.task.reference else None
+    return Setup(path, config, urdf, read_input(reference, max_megabytes=200) if reference else None)

@@ -131,12 +131,11 @@ def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float) 
         return Status.DIVERGED.value, 0, np.inf
     n, m = sweep.P.shape[0], sweep.G.shape[1]
     # Levenberg-Marquardt: μ is zero, or 10^level times the size of Quu.
-    level, lowest, highest, scale = -7, -6, 6, 0.0
+    level, lowest, highest, scale = -7, -6, 6, 1e-12
     status, iterations, last_gain = Status.ITERATION_LIMIT.value, 0, 0.0
     while iterations < budget:
         failed, slope, curvature = backward_pass(p, sweep, 10.0**level * scale * (level >= lowest))
         if level < lowest:
-            scale = 1e-12
             for i in range(n + 1, n + 1 + m):
                 scale = max(scale, sweep.Q[0, i, i])
         gain = -(slope + curvature / 2)
@@ -155,6 +154,8 @@ def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float) 
             if remaining <= negligible:
                 status = Status.CONVERGED.value
                 break
+        elif failed and level == lowest and scale < 1e12:
+            scale *= 100  # Quu is singular, and this μ is lost in round-off.
         elif level < highest:
             level = level + 2 if level >= lowest else lowest
         else:

@@ -13,7 +13,6 @@ from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
 from robot_learning.robots.model import Model, Sensing
 
-
 NOMINAL_BANDWIDTH, HOLDING_BANDWIDTH, NOMINAL_OBSERVER = 0.5, 0.5, 0.7
 """As shares of the full bandwidth."""
 SURPRISES = (0.1, 0.14, 0.2, 0.3, 0.42)
@@ -88,7 +87,13 @@ def design_version(
         rate_lag=model.sensing.rate_lag if model.sensing else 0.0,
         gain_error=0.5,
         model=robot.parameters.named(model.weights),
-        control={**weights, "terminal_value": value, "hold_gains": hold_gains, "estimator_gains": estimator_gains, "step_error": np.zeros(robot.error_size)},
+        control={
+            **weights,
+            "terminal_value": value,
+            "hold_gains": hold_gains,
+            "estimator_gains": estimator_gains,
+            "step_error": np.zeros(robot.error_size),
+        },
         policy=initial_weights(
             len(rest.features), hold_gains, weights["error_weights"] ** -0.5, weights["acceleration_weights"] ** -0.5
         ),

@@ -32,7 +32,9 @@ class Expert:
         envelope = Envelope(rig.robot, rig.dt)
         limits = StateLimits(envelope.lower, envelope.upper)
         self._regulator = Planner(rig, version, self._horizon)
-        self._optimiser = Planner(rig, version, self._horizon, [limits]) if rig.config.control.expert == "ilqr" else None
+        self._optimiser = (
+            Planner(rig, version, self._horizon, [limits]) if rig.config.control.expert == "ilqr" else None
+        )
         self.reference: Reference | None = None
         self.trust = 0.0
         self.failure = ""
@@ -78,7 +80,9 @@ class Expert:
         start = reference.start + math.floor((estimate.stamp - reference.start) / rig.dt) * rig.dt
         window = reference.sample(start, self._knots + math.ceil(version.delay / rig.dt) + 3)
         knots = slice(self._knots)
-        return Law(estimate.stamp, version.number, self.trust, start, window, offsets[knots], gains[knots], value / level)
+        return Law(
+            estimate.stamp, version.number, self.trust, start, window, offsets[knots], gains[knots], value / level
+        )
 
     def _optimise(self, planner: Planner, estimate: Estimate, ahead: Array, elapsed: float) -> Plan | None:
         """Return iLQR's plan, warm-started from the last one if that converges.

@@ -139,7 +139,9 @@ class Guard:
         if self.running and (fault := Fault.LIMIT_BROKEN if self._limits.violated(self._state) else self._silent()):
             self.stop(fault)
         # The first command ever sent is the holding one.
-        choice = (self._follow(self._law) if self.running and self._law and self._sent is not None else None) or self._brake()
+        choice = (
+            self._follow(self._law) if self.running and self._law and self._sent is not None else None
+        ) or self._brake()
         sent = self._bounded(self._within_envelope(choice.command, choice.context))
         if not np.isfinite(sent).all():
             self.stop(Fault.COMMAND_NOT_FINITE)
@@ -188,14 +190,19 @@ class Guard:
         excess = self._envelope.excess(state, self._step(state, command, context)[0])
         if not excess.any():
             return command
-        return command - Tracking(*self._track(state, state, state, self._estimate.disturbance)).demand @ excess / self._rig.dt
+        return (
+            command
+            - Tracking(*self._track(state, state, state, self._estimate.disturbance)).demand @ excess / self._rig.dt
+        )
 
     def _brake(self) -> _Choice:
         rig, estimate, time = self._rig, self._estimate, self._stamp + self.version.delay
         self._hold = self._hold or Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt, time)
         tracking = Tracking(*self._track(estimate.state, *self._hold.sample(time, 2), estimate.disturbance))
         asked = tracking.feedforward + tracking.demand @ (self.version.control["hold_gains"] @ tracking.error)
-        return _Choice(Controller.HOLD, self._hold, asked, self._bounded(asked, tracking.feedforward), tracking.context.copy())
+        return _Choice(
+            Controller.HOLD, self._hold, asked, self._bounded(asked, tracking.feedforward), tracking.context.copy()
+        )
 
     def _fresh(self, kind: type) -> Estimate | Law | Proposal | None:
         message = self._heard.get(kind)
@@ -225,7 +232,10 @@ class Guard:
             return self._difference(self._step(estimate.state, command, context)[0], following)[0].copy()
 
         asked = law.trust * proposal.command + (1 - law.trust) * asked
-        command, margins = self._bounded(asked, tracking.feedforward), (self.version.control["step_error"], self.version.gain_error)
+        command, margins = (
+            self._bounded(asked, tracking.feedforward),
+            (self.version.control["step_error"], self.version.gain_error),
+        )
         share = allowed_share(law.value, value, next_error(expert), next_error(command), *margins)
         if share < 1:
             command = expert + share * (command - expert)

@@ -213,7 +213,9 @@ class ILQR:
         if not self.warm:
             return None
         curvatures = sweep.Q[:, n + 1 :, n + 1 : n + 1 + m].copy()
-        return LocalExpert(sweep.G[:, :, n].copy(), sweep.G[:, :, :n].copy(), curvatures, merit_of(p, p.states, p.inputs))
+        return LocalExpert(
+            sweep.G[:, :, n].copy(), sweep.G[:, :, :n].copy(), curvatures, merit_of(p, p.states, p.inputs)
+        )
 
     def _forget(self) -> None:
         self.problem.states.fill(0)

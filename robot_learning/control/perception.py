@@ -24,7 +24,9 @@ LONGEST_GAP = 3.5
 
 
 @njit(cache=True)
-def _predict(step: int, weights: Array, stamps: Array, sent: Array, x: Array, d: Array, end: float, span: float, steps: int) -> Array:
+def _predict(
+    step: int, weights: Array, stamps: Array, sent: Array, x: Array, d: Array, end: float, span: float, steps: int
+) -> Array:
     """Return `x` moved on by the commands sent in the `span` seconds before `end`. Rows of `sent` are [u, sliding]."""
     dt, nv = span / max(steps, 1), len(d) // 2
     x, following, mean, context = x.copy(), x.copy(), np.empty(sent.shape[1]), np.empty(3 * nv)

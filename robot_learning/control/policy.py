@@ -37,7 +37,9 @@ def initial_weights(features: int, gains: Array, error_scale: Array, acceleratio
     }
 
 
-def feedback(weights: Mapping[str, Any], features: Any, error: Any, demand: Any, tanh: Callable[..., Any] = np.tanh) -> Any:
+def feedback(
+    weights: Mapping[str, Any], features: Any, error: Any, demand: Any, tanh: Callable[..., Any] = np.tanh
+) -> Any:
     """Return the command's feedback part, for NumPy arrays or, with its `tanh`, for torch tensors."""
     e, split, first = error / weights["error_scale"], features.shape[-1], weights["hidden_weights"]
     hidden = tanh(features @ first[:split] + e @ first[split:] + weights["hidden_bias"])
@@ -72,8 +74,13 @@ class Policy:
         return self._command(Tracking(*self._rig.dynamics.feedforward(*parts, self._rig.timing, self._model.weights)))
 
     def _command(self, tracking: Tracking) -> Array:
-        correction, m = feedback(self._version.policy, tracking.features, tracking.error, tracking.demand), len(self._limit)
-        return saturate(tracking.feedforward.reshape(-1, m), correction.reshape(-1, m), self._limit).reshape(correction.shape)
+        correction, m = (
+            feedback(self._version.policy, tracking.features, tracking.error, tracking.demand),
+            len(self._limit),
+        )
+        return saturate(tracking.feedforward.reshape(-1, m), correction.reshape(-1, m), self._limit).reshape(
+            correction.shape
+        )
 
     def propose(self, estimate: Estimate, law: Law) -> Proposal | None:
         """Return the command for the law's reference, or None for an estimate of another version."""

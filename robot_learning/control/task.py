@@ -146,15 +146,16 @@ class Task:
         limits = robot.limits
         for row, column in np.argwhere((states < limits.lower) | (states > limits.upper))[:1]:
             what, joint = "speed" if column >= n else "position", robot.coordinates[column % n]
-            raise InputError(
-                f"{name}: the {what} of `{joint}` is {states[row, column]:.4g} at {(row - len(run_up)) * rig.dt:.2f} s, "
-                f"outside [{limits.lower[column]:g}, {limits.upper[column]:g}]. Shrink or slow the move; angles are in radians."
-            )
+            found = f"the {what} of `{joint}` is {states[row, column]:.4g} at {(row - len(run_up)) * rig.dt:.2f} s"
+            allowed = f"[{limits.lower[column]:g}, {limits.upper[column]:g}]"
+            raise InputError(f"{name}: {found}, outside {allowed}. Shrink or slow the move; angles are in radians.")
         given = rig.setup.per_joint("limits.acceleration", robot.coordinates)
         peaks = np.abs(np.diff(states[:, n:], axis=0)).max(axis=0) / rig.dt
         for joint, peak, limit in zip(robot.coordinates, peaks, given, strict=True):
             if limit and peak > 1.001 * limit:
-                raise InputError(f"{name}: `{joint}` accelerates at {peak:.4g}, over its limit of {limit:g}. Slow the move.")
+                raise InputError(
+                    f"{name}: `{joint}` accelerates at {peak:.4g}, over its limit of {limit:g}. Slow the move."
+                )
         if joint := self._overloaded(states, 1.0):
             raise InputError(f"{name}: `{joint}` needs more than its effort limit. Slow or smooth the move.")
         return Reference(states, rig.dt)

@@ -22,11 +22,17 @@ class Kernel:
 
     Arguments are `rows`, each (count, size) or one (size,) for all, then `shared`, each (size,).
     Learned weights belong in `shared`, so that a refit never recompiles. Matrix outputs are
-    row-major, and a single column is a vector unless its index is in `matrices`. From numba, pass `address` to `machine.run`, with outputs that start as zeros.
+    row-major, and a single column is a vector unless its index is in `matrices`.
+    From numba, pass `address` to `machine.run`, with outputs that start as zeros.
     """
 
     def __init__(
-        self, rows: Sequence[ca.SX], shared: Sequence[ca.SX], outputs: Sequence[ca.SX], lanes: int | None = None, matrices: Collection[int] = ()
+        self,
+        rows: Sequence[ca.SX],
+        shared: Sequence[ca.SX],
+        outputs: Sequence[ca.SX],
+        lanes: int | None = None,
+        matrices: Collection[int] = (),
     ) -> None:
         self.lanes = width = lanes or machine.host_lanes()
         self._sizes = [symbol.numel() for symbol in (*rows, *shared)]

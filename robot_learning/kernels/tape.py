@@ -73,7 +73,8 @@ def _schedule(function: ca.Function) -> list[tuple[int, list[int]]]:
     CasADi's depth-first order is one long chain of dependencies, which stalls the processor.
     """
     writer: dict[int, int] = {}
-    tape, depths = [], []
+    tape: list[tuple[int, list[int]]] = []
+    depths: list[int] = []
     for k in range(function.n_instructions()):
         code = function.instruction_id(k)
         slots = [] if code in (ca.OP_INPUT, ca.OP_CONST) else function.instruction_input(k)

@@ -42,9 +42,13 @@ class Improvement:
     costs: list[float]
 
 
-def natural_step(policy: Mapping[str, Array], inputs: list[Array], offsets: Array, curvatures: Array, limit: float) -> dict[str, Array]:
-    """Return the policy moved towards commands that are `offsets` from its own, by at most `limit` in mean ½ δᵀQuu δ."""
-    weights = {name: torch.tensor(value, dtype=torch.float32, requires_grad=name in TRAINED) for name, value in policy.items()}
+def natural_step(
+    policy: Mapping[str, Array], inputs: list[Array], offsets: Array, curvatures: Array, limit: float
+) -> dict[str, Array]:
+    """Move the policy's commands towards `offsets` from their own, by at most `limit` in mean ½ δᵀQuu δ."""
+    weights = {
+        name: torch.tensor(value, dtype=torch.float32, requires_grad=name in TRAINED) for name, value in policy.items()
+    }
     trained, metric = [weights[name] for name in TRAINED], torch.tensor(curvatures / len(offsets), dtype=torch.float32)
     features, errors, demands = (torch.tensor(array, dtype=torch.float32) for array in inputs)
     commands = feedback(weights, features, errors, demands, torch.tanh)
@@ -57,7 +61,9 @@ def natural_step(policy: Mapping[str, Array], inputs: list[Array], offsets: Arra
         return torch.cat([part.ravel() for part in parts]).double().numpy()
 
     def fisher(vector: Array) -> Array:
-        return pull_back(torch.autograd.grad(transposed, probe, torch.tensor(vector, dtype=torch.float32), retain_graph=True)[0])
+        return pull_back(
+            torch.autograd.grad(transposed, probe, torch.tensor(vector, dtype=torch.float32), retain_graph=True)[0]
+        )
 
     descent = pull_back(torch.tensor(offsets, dtype=torch.float32))
     if not descent.any():
@@ -67,7 +73,10 @@ def natural_step(policy: Mapping[str, Array], inputs: list[Array], offsets: Arra
     step, _ = scipy.sparse.linalg.cg(damped, descent, maxiter=CONJUGATE_GRADIENTS)
     step *= min(1.0, math.sqrt(limit / max(step @ fisher(step) / 2, 1e-30)))
     parts = np.split(step, np.cumsum([policy[name].size for name in TRAINED])[:-1])
-    return {**policy, **{name: policy[name] + part.reshape(policy[name].shape) for name, part in zip(TRAINED, parts, strict=True)}}
+    return {
+        **policy,
+        **{name: policy[name] + part.reshape(policy[name].shape) for name, part in zip(TRAINED, parts, strict=True)},
+    }
 
 
 def improve_policy(rig: Rig, task: Task, version: Version, rng: np.random.Generator) -> Improvement:

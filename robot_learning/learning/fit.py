@@ -165,7 +165,7 @@ class _Fitter:
         spread, added = self.layout.named(self.spread)["residual_amplitude"], False
         for i, (dictionary, (columns, jacobian)) in enumerate(zip(dictionaries, self.equations, strict=True)):
             slot = np.count_nonzero(spread[i, :, 0])
-            explained = jacobian @ np.linalg.qr(self.factor[columns].T, mode="r").T
+            explained = jacobian @ np.linalg.qr(self.factor[columns].T).R.T
             if wave := dictionary.best(self.rows.trust[:, i] * self.rows.error[:, i] / self.noise[i], explained):
                 prior["residual_frequency"][i, slot] = values["residual_frequency"][i, slot] = wave[0]
                 spread[i, slot], added = wave[1] * self.noise[i], True

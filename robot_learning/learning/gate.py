@@ -46,7 +46,9 @@ def success_rate(rig: Rig, task: Task, fit: Fit, version: Version, rng: np.rando
     for _ in range(DRAWS):
         scenes = draw_scenes(rig, task, version, SCENES, steps, rng)
         errors = imagine(rig, fit.model.weights, fit.draw(rng), version.policy, scenes).tracking.error
-        successes.append((np.abs(errors[..., : len(rig.robot.coordinates)]) <= rig.config.control.tube).all(axis=(0, 2)))
+        successes.append(
+            (np.abs(errors[..., : len(rig.robot.coordinates)]) <= rig.config.control.tube).all(axis=(0, 2))
+        )
     return float(np.mean(successes))
 
 

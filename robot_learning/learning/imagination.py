@@ -29,7 +29,9 @@ def draw_scenes(rig: Rig, task: Task, version: Version, count: int, steps: int, 
     passes = [task.draw(rng) for _ in range(max(count // 8, 1))]
     chosen = [passes[i % len(passes)] for i in range(count)]
     references = np.stack([one.sample(rng.uniform(0, one.duration), steps + 1) for one in chosen], axis=1)
-    errors = START_ERROR * rng.standard_normal((count, rig.robot.error_size)) / np.sqrt(version.control["error_weights"])
+    errors = (
+        START_ERROR * rng.standard_normal((count, rig.robot.error_size)) / np.sqrt(version.control["error_weights"])
+    )
     return Scenes(references, rig.dynamics.retract(references[0], errors)[0])
 
 

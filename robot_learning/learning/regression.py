@@ -63,7 +63,15 @@ def _piece(episode: Episode, seconds: float) -> _Piece | None:
     matrix = scipy.sparse.csr_array((taps, (rows, columns)), shape=(len(centres), len(periods)))
     # The phase moves with the episode, so that a repeated reference is in time fitted everywhere.
     held_out = (centres + 0.4 * episode.number) % HELD_OUT_PERIOD < HELD_OUT
-    return _Piece(stamps, episode.streams["state"][first:end], episode.streams["sent"][:end], episode.streams["sliding"][:end], first, matrix, held_out)
+    return _Piece(
+        stamps,
+        episode.streams["state"][first:end],
+        episode.streams["sent"][:end],
+        episode.streams["sliding"][:end],
+        first,
+        matrix,
+        held_out,
+    )
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,9 @@ class Regression:
         measured = [(piece.stamps[piece.first :], piece.states, piece.filter) for piece in self._pieces]
         self.sensing = fit_sensing(rig.dynamics, measured, rig.dt) if measured else None
         self._lag = self.sensing.rate_lag if self.sensing else 0.0
-        self._pieces = [replace(p, states=rig.dynamics.drift(p.states, np.array([-self._lag]))[0]) for p in self._pieces]
+        self._pieces = [
+            replace(p, states=rig.dynamics.drift(p.states, np.array([-self._lag]))[0]) for p in self._pieces
+        ]
         self.held_out = np.concatenate([np.zeros(0, bool)] + [piece.held_out for piece in self._pieces])
 
     def _applied(self, piece: _Piece, delay: float) -> Array:

@@ -12,8 +12,22 @@ from robot_learning.arrays import Array
 from robot_learning.robots.base import Robot
 
 HARMONICS = (1, 2, 3)
+REFINEMENTS = (0.25, 0.06, 0.015)
+"""The spacings of ever finer grids on which the chosen frequencies are tuned."""
 AMPLITUDES = 10.0 ** np.arange(-1, 3.1, 0.5)
 """Prior amplitudes tried, in units of the equation's noise."""
+
+
+def _evidence(waves: Array, error: Array, explained: Array) -> Array:
+    """Return the gain in log marginal likelihood from adding each wave, (amplitudes, waves)."""
+    left, variance = explained.T @ waves, AMPLITUDES[:, None] ** 2
+
+    def gram(i: int, j: int) -> Array:
+        return variance * (np.einsum("rw,rw->w", waves[i], waves[j]) - np.einsum("kw,kw->w", left[i], left[j]))
+
+    ss, cc, sc, (s, c) = 1 + gram(0, 0), 1 + gram(1, 1), gram(0, 1), error @ waves
+    determinant = np.maximum(ss * cc - sc**2, 1)
+    return (variance * (cc * s**2 - 2 * sc * s * c + ss * c**2) / determinant - np.log(determinant)) / 2
 
 
 class Dictionary:
@@ -27,8 +41,13 @@ class Dictionary:
         doubles = [a * unit[i] + b * unit[j] for i, j in sorted(pairs) for a, b in mixes]
         self.frequencies = np.array(singles + doubles)
         self._log_odds = np.log(np.repeat([len(singles), len(doubles) or 1], [len(singles), len(doubles)])) + 1
-        phase = (inputs @ self.frequencies.T).astype(np.float32)
-        self._waves = np.stack([np.sin(phase), np.cos(phase)]).astype(float) * trust[:, None]  # (2, rows, waves)
+        self._inputs, self._trust, self._adjustable = inputs, trust, ~robot.periodic_inputs(inputs.shape[1])
+        self._waves = self._evaluate(self.frequencies)
+
+    def _evaluate(self, frequencies: Array) -> Array:
+        """Return the sines and cosines, (2, rows, waves)."""
+        phase = (self._inputs @ frequencies.T).astype(np.float32)
+        return np.stack([np.sin(phase), np.cos(phase)]).astype(float) * self._trust[:, None]
 
     def best(self, error: Array, explained: Array) -> tuple[Array, float] | None:
         """Return the best wave's frequencies and prior amplitude, in units of the noise; None if none is worth it.
@@ -37,18 +56,14 @@ class Dictionary:
             error: The equation's error at the present fit, over its noise.
             explained: E (rows, k), where E·Eᵀ is the part of any column that the other weights can absorb.
         """
-        (sines, cosines), (sines_left, cosines_left) = self._waves, explained.T @ self._waves
-
-        def gram(a: Array, b: Array, a_left: Array, b_left: Array) -> Array:
-            return np.einsum("ij,ij->j", a, b) - np.einsum("ij,ij->j", a_left, b_left)
-
-        variance = AMPLITUDES[:, None] ** 2
-        ss = 1 + variance * gram(sines, sines, sines_left, sines_left)
-        cc = 1 + variance * gram(cosines, cosines, cosines_left, cosines_left)
-        sc = variance * gram(sines, cosines, sines_left, cosines_left)
-        s, c = error @ self._waves
-        determinant = np.maximum(ss * cc - sc**2, 1)
-        fit = variance * (cc * s**2 - 2 * sc * s * c + ss * c**2) / determinant
-        evidence = (fit - np.log(determinant)) / 2 - self._log_odds
-        amplitude, wave = np.unravel_index(evidence.argmax(), evidence.shape)
-        return (self.frequencies[wave], float(AMPLITUDES[amplitude])) if evidence.max() > 0 else None
+        evidence = _evidence(self._waves, error, explained) - self._log_odds
+        if not evidence.max() > 0:
+            return None
+        frequency = self.frequencies[evidence.max(axis=0).argmax()]
+        axes = np.eye(len(frequency))[(frequency != 0) & self._adjustable]
+        offsets = np.array(list(itertools.product(range(-2, 3), repeat=len(axes)))) @ axes
+        for spacing in REFINEMENTS:
+            nearby = frequency + spacing * offsets
+            evidence = _evidence(self._evaluate(nearby), error, explained)
+            frequency = nearby[evidence.max(axis=0).argmax()]
+        return frequency, float(AMPLITUDES[evidence.max(axis=1).argmax()])

@@ -11,7 +11,9 @@ from robot_learning.robots.dynamics import Dynamics
 from robot_learning.robots.model import Sensing
 
 
-def fit_sensing(dynamics: Dynamics, pieces: Sequence[tuple[Array, Array, scipy.sparse.csr_array]], dt: float) -> Sensing:
+def fit_sensing(
+    dynamics: Dynamics, pieces: Sequence[tuple[Array, Array, scipy.sparse.csr_array]], dt: float
+) -> Sensing:
     """Return the rates' lag and the sensors' noise, from (stamps, states, low-pass filter)."""
     n, raw, smooth = len(dynamics.robot.coordinates), [], []
     for stamps, states, low_pass in pieces:

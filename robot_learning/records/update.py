@@ -28,4 +28,5 @@ class Update:
     @property
     def outcome(self) -> str:
         """The decision as a sentence."""
-        return f"{self.decision.capitalize()}{' to' * (self.decision == 'rolled back')} version {self.version}: {self.reason}."
+        verb = "Rolled back to" if self.decision == "rolled back" else self.decision.capitalize()
+        return f"{verb} version {self.version}: {self.reason}."

@@ -1,6 +1,6 @@
 """Any fixed-base URDF under effort commands. The state is (positions, velocities), and
 
-    (M(q) + diag(rotor))·a + C(q, v)·v + g(q) + damping·v + friction·sign(v) = gain·u.
+(M(q) + diag(rotor))·a + C(q, v)·v + g(q) + damping·v + friction·sign(v) = gain·u.
 """
 
 from collections.abc import Mapping
@@ -83,7 +83,9 @@ class Arm(Robot):
         self._least_inertia = (1 / np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2)).min(axis=0) - rotor
         spare = np.full(len(joints), np.inf)
         spare[self.actuated] = np.maximum(effort - np.abs(gravities).max(axis=0)[self.actuated], 0.2 * effort)
-        acceleration = np.min([0.5 * spare / diagonals.max(axis=0), speed / 0.12, np.where(self.prismatic, 5, 15)], axis=0)
+        acceleration = np.min(
+            [0.5 * spare / diagonals.max(axis=0), speed / 0.12, np.where(self.prismatic, 5, 15)], axis=0
+        )
         given = setup.per_joint("limits.acceleration", self.coordinates)
         rates = setup.per_joint("limits.effort_rate", self.inputs)
         self.limits = Limits(
@@ -101,7 +103,9 @@ class Arm(Robot):
         q, a = ca.SX.sym("q", n), ca.SX.sym("a", n)
         efforts = self.tree.inverse_dynamics(q, ca.SX.zeros(n), a, ca.SX(self.tree.inertias.ravel())) + rotor * a
         function = ca.Function("survey", [q, a], [ca.jacobian(efforts, a), efforts])
-        samples = [function(pose, 0) for pose in np.random.default_rng(0).uniform(*self._span, (24, n))]
+        samples = [
+            function(pose, 0) for pose in np.random.default_rng(0).uniform(self._span[0], self._span[1], (24, n))
+        ]
         masses = np.array([mass.full() for mass, _ in samples])
         values, vectors = np.linalg.eigh(masses)
         singular = values <= 1e-10 * values[:, -1:]
@@ -186,6 +190,9 @@ class Arm(Robot):
 
     def residual_inputs(self, x: ca.SX) -> ca.SX:
         return x / self.residual_units
+
+    def periodic_inputs(self, count: int) -> np.ndarray:
+        return np.r_[self.wraps, np.zeros(self.rate_size, bool)]
 
     def residual_partners(self, equation: int) -> list[int]:
         return [equation, self.pose_size + equation]

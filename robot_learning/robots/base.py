@@ -28,7 +28,7 @@ class Limits:
     input: Array  # (input_size,), symmetric
     input_rate: Array  # (input_size,), per second
 
-    def violated(self, states: Array) -> Array:
+    def violated(self, states: Array) -> np.ndarray | np.bool_:
         """Return, for each state, whether it is outside."""
         return ((states < self.lower) | (states > self.upper)).any(axis=-1)
 
@@ -116,6 +116,10 @@ class Robot(ABC):
     def residual_inputs(self, x: ca.SX) -> ca.SX:
         """Return what the residual may depend on, scaled so that a motion spans a few units."""
         return x[self.pose_size :]
+
+    def periodic_inputs(self, count: int) -> np.ndarray:
+        """Return which of the `count` residual inputs are angles that wrap, and so need whole frequencies."""
+        return np.zeros(count, bool)
 
     def residual_partners(self, equation: int) -> list[int]:
         """Return the residual inputs that this equation's waves may pair with any other."""

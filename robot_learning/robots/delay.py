@@ -10,7 +10,7 @@ from robot_learning.arrays import Array
 def mean_command(stamps: Array, commands: Array, begin: float, end: float, out: Array) -> None:
     """Write the mean over [begin, end] of commands sent at `stamps`; the first also holds before them."""
     out[:] = 0.0
-    i = max(np.searchsorted(stamps, begin, side="right") - 1, 0)
+    i = max(int(np.searchsorted(stamps, begin, side="right")) - 1, 0)
     time = begin
     while time < end:
         until = min(stamps[i + 1], end) if i + 1 < len(stamps) else end

@@ -236,6 +236,8 @@ class Dynamics:
         error = robot.fit_scale(self._p) * self._imbalance
         fitted = self._shared[1][: robot.parameters.slices["residual_frequency"].start]
         slopes = ca.sparsify(ca.jacobian(error, fitted))
-        outputs = self._measured([error, ca.vertcat(*slopes.nonzeros()), robot.doubt(self._x), robot.residual_inputs(self._x)], dt)
+        outputs = self._measured(
+            [error, ca.vertcat(*slopes.nonzeros()), robot.doubt(self._x), robot.residual_inputs(self._x)], dt
+        )
         kernel = Kernel([self._x, self._y, self._u, dt], self._shared[1:], outputs, self.lanes)
         return kernel, slopes.sparsity().get_triplet()

@@ -84,17 +84,23 @@ def _pose(origin: Any) -> tuple[Array, Array]:
     return _snap(Rotation.from_euler("xyz", rpy or [0, 0, 0]).as_matrix()), np.array(xyz or [0, 0, 0], float)
 
 
-def _prune(element: ElementTree.Element) -> None:
+def _prune(element: ElementTree.Element, owner: str = "") -> None:
+    """Drop what is not read, and check that the numbers are numbers."""
+    owner = f"{element.tag} `{element.get('name')}`" if element.tag in ("link", "joint") else owner
     if keep := _READ.get(element.tag):
         element.attrib = {key: value for key, value in element.attrib.items() if key in keep}
         element[:] = [child for child in element if child.tag in keep]
     if element.tag == "limit":
         element.attrib = {"effort": "0", "velocity": "0", **element.attrib}
-    for key, value in element.attrib.items():
-        if key not in ("name", "link", "joint") and {"nan", "inf"} & {w.lower().lstrip("+-")[:3] for w in value.split()}:
-            raise ValueError(f'<{element.tag} {key}="{value}"> is not finite')
+    for key in element.attrib.keys() - {"name", "type", "link", "joint"}:
+        try:
+            finite = np.isfinite(np.array(element.attrib[key].split(), float)).all()
+        except ValueError:
+            finite = False
+        if not finite:
+            raise ValueError(f'{owner}: <{element.tag} {key}="{element.attrib[key]}"> is not finite numbers')
     for child in element:
-        _prune(child)
+        _prune(child, owner)
 
 
 class _Reader:
@@ -198,7 +204,7 @@ class _Reader:
 
 
 def _chain_end(root: str, joints: list[Joint]) -> str:
-    """Return the link behind the most moving joints, and then the most joints. Coupled joints are fingers, and do not count."""
+    """Return the link behind the most moving joints, then the most joints. Fingers, which mimic, are skipped."""
     depth, coordinates = {root: (0, 0)}, [joint.coordinate for joint in joints]
     for joint in joints:
         if joint.parent in depth and (joint.kind == "fixed" or coordinates.count(joint.coordinate) == 1):

@@ -125,7 +125,9 @@ class Tree:
         for body in reversed(bodies):
             (mass, moment, inertia), axis = composites[body], axes[body]
             slides = self.joints[body].kind == "prismatic"
-            force, torque = (mass * axis, ca.cross(moment, axis)) if slides else (ca.cross(axis, moment), inertia @ axis)
+            force, torque = (
+                (mass * axis, ca.cross(moment, axis)) if slides else (ca.cross(axis, moment), inertia @ axis)
+            )
             column, above = self.joints[body].coordinate, body
             while above >= 0:
                 joint, (rotation, r) = self.joints[above], placements[above]

@@ -57,7 +57,9 @@ class BaseNode(Node):
         self.interrupted_at: float | None = None
         ros = rig.config.ros
         # No real driver listens to the simulator's topics.
-        self.state_topic, self.command_topic = ("sim/joint_states", "sim/commands") if options.simulated else (ros.state_topic, ros.command_topic)
+        self.state_topic, self.command_topic = (
+            ("sim/joint_states", "sim/commands") if options.simulated else (ros.state_topic, ros.command_topic)
+        )
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self.publish_diagnostics)
@@ -72,7 +74,9 @@ class BaseNode(Node):
 
     def sender(self, kind: type[Record]) -> Callable[[Record], None]:
         """Return a function that publishes records of this kind."""
-        publisher = self.create_publisher(Float64MultiArray, self.internal(kind.__name__), EVERY if kind is Step else RELIABLE)
+        publisher = self.create_publisher(
+            Float64MultiArray, self.internal(kind.__name__), EVERY if kind is Step else RELIABLE
+        )
         message = Float64MultiArray()
 
         def send(record: Record) -> None:
@@ -126,7 +130,11 @@ class BaseNode(Node):
         level, summary, figures = self.diagnose()
         values = [KeyValue(key=key, value=f"{v:.4g}" if isinstance(v, float) else str(v)) for key, v in figures.items()]
         name = self.get_fully_qualified_name()
-        message = DiagnosticArray(status=[DiagnosticStatus(level=level, name=name, message=summary, hardware_id=self.rig.origin, values=values)])
+        message = DiagnosticArray(
+            status=[
+                DiagnosticStatus(level=level, name=name, message=summary, hardware_id=self.rig.origin, values=values)
+            ]
+        )
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
 from launch.substitutions import LaunchConfiguration
 
+from launch import LaunchDescription
 from robot_learning.errors import InputError
 from robot_learning.ros.loading import check_options
 from robot_learning.ros.table import DEFAULT_NAMESPACE, Options
@@ -48,14 +48,28 @@ def launch_description(simulated: bool) -> LaunchDescription:
         commands = options.commands(given["nodes"])
         check_options(options, learner="learner" in commands)
         special: dict[str, dict[str, Any]] = (
-            {"learner": {"on_exit": lambda event, _: Shutdown(reason="learning has ended") if event.returncode >= 0 else None}}
+            {
+                "learner": {
+                    "on_exit": lambda event, _: Shutdown(reason="learning has ended") if event.returncode >= 0 else None
+                }
+            }
             if simulated
             else {"guard": {"sigterm_timeout": NEVER}}
         )
         return [
-            ExecuteProcess(cmd=command, name=name, output="screen", output_format="{line}", additional_env=options.environment(), **special.get(name, {}))
+            ExecuteProcess(
+                cmd=command,
+                name=name,
+                output="screen",
+                output_format="{line}",
+                additional_env=options.environment(),
+                **special.get(name, {}),
+            )
             for name, command in commands.items()
         ]
 
-    declared = [DeclareLaunchArgument(name, default_value=default, description=text) for name, (default, text) in arguments.items()]
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in arguments.items()
+    ]
     return LaunchDescription([*declared, OpaqueFunction(function=start_nodes)])

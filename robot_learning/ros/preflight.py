@@ -29,7 +29,9 @@ class Preflight:
 
     def ask_driver(self) -> None:
         """Request the `joints` parameter of each node that listens to the commands. It never waits."""
-        for listener in self._node.get_subscriptions_info_by_topic(self._node.resolve_topic_name(self._node.command_topic)):
+        for listener in self._node.get_subscriptions_info_by_topic(
+            self._node.resolve_topic_name(self._node.command_topic)
+        ):
             if listener.node_name.startswith("_"):  # Hidden, or not yet known.
                 continue
             service = f"{listener.node_namespace.rstrip('/')}/{listener.node_name}/get_parameters"
@@ -54,9 +56,9 @@ class Preflight:
         states, commands = node.resolve_topic_name(node.state_topic), node.resolve_topic_name(node.command_topic)
         box = rig.setup.per_joint("limits.position", rig.robot.coordinates)
         if rig.origin == "real" and rig.setup.reference is None and not all(box):
-            return "random moves know no obstacles; give `task.reference`, or a clear box in `limits.position` for every joint"
+            return "random moves know no obstacles; give `task.reference`, or clear ranges in `limits.position`"
         if unheard := self._joints.unheard:
-            return f"{states} has given no position for {', '.join(unheard)}; check `ros.state_topic` and the joints' names"
+            return f"{states} has given no position for {', '.join(unheard)}; check `ros.state_topic` and the names"
         if len(self.stamps) < RATE_SAMPLES:
             return f"{states} has given too few states with rising stamps; wait, or have the driver stamp them"
         if abs(self.rate * rig.dt - 1) > RATE_TOLERANCE:

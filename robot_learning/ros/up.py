@@ -24,7 +24,10 @@ def up(options: Options, subset: str = "") -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: signals.append(received))
     environment = os.environ | options.environment()
-    nodes = {name: subprocess.Popen(c, env=environment, stdin=subprocess.DEVNULL, stdout=sys.stderr) for name, c in commands.items()}
+    nodes = {
+        name: subprocess.Popen(c, env=environment, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+        for name, c in commands.items()
+    }
     statuses: dict[str, int] = {}
     end_at = kill_at = float("inf")
     while len(statuses) < len(nodes):

@@ -40,7 +40,9 @@ class Run:
             raise InputError(f"{folder}: not a run folder, as it has no run.json. `robot-learning train` makes one.")
         stored = self._read("run.json", lambda data: int(json.loads(data)["format"]))
         if stored > FORMAT:
-            raise InputError(f"{folder}: has format {stored}, and this release reads up to {FORMAT}. Upgrade robot_learning.")
+            raise InputError(
+                f"{folder}: has format {stored}, and this release reads up to {FORMAT}. Upgrade robot_learning."
+            )
         manifest = self._read("run.json", Manifest.model_validate_json)
         self.origin, self.seed = manifest.origin, manifest.seed
 
@@ -50,7 +52,9 @@ class Run:
         except FileNotFoundError:
             raise InputError(f"{self.folder}: has no {name}.") from None
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{self.folder / name}: damaged ({type(error).__name__}). Restore it from a copy.") from error
+            raise InputError(
+                f"{self.folder / name}: damaged ({type(error).__name__}). Restore it from a copy."
+            ) from error
 
     def _numbers(self, kind: str) -> list[int]:
         return sorted(int(path.stem) for path in (self.folder / kind).glob("[0-9]" * 6 + ".*") if path.stem.isdigit())

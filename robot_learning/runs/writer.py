@@ -66,8 +66,16 @@ class RunWriter(Run):
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
-            raise InputError(f"{folder}: another process is writing this run. Stop it, or use another folder.") from None
-        seed = check_resume(folder, rig, seed)
+            raise InputError(
+                f"{folder}: another process is writing this run. Stop it, or use another folder."
+            ) from None
+        try:
+            self._open(folder, rig, check_resume(folder, rig, seed), nominal)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, folder: Path, rig: Rig, seed: int, nominal: Version) -> None:
         if not (folder / "run.json").exists():
             manifest = Manifest(format=FORMAT, release=__version__, origin=rig.origin, seed=seed)
             write_atomically(folder / "run.json", manifest.model_dump_json(indent=1).encode())

@@ -38,9 +38,13 @@ class ArmPlant:
         for leader, viscous, sticking in zip(self._linkage.leaders, damping, friction, strict=True):
             pybullet.changeDynamics(body, leader, jointDamping=viscous, physicsClientId=client)
             # A motor that wants zero speed, with little force, sticks and slips as dry friction does.
-            pybullet.setJointMotorControl2(body, leader, pybullet.VELOCITY_CONTROL, force=sticking, physicsClientId=client)
+            pybullet.setJointMotorControl2(
+                body, leader, pybullet.VELOCITY_CONTROL, force=sticking, physicsClientId=client
+            )
         if gui:
-            pybullet.resetDebugVisualizerCamera(1.4 * draw.reach, 50, -20, [0, 0, draw.reach / 2], physicsClientId=client)
+            pybullet.resetDebugVisualizerCamera(
+                1.4 * draw.reach, 50, -20, [0, 0, draw.reach / 2], physicsClientId=client
+            )
         self.reset(arm.home, generator(seed, Stream.NOISE))
 
     def reset(self, state: Array, rng: np.random.Generator) -> None:

@@ -74,7 +74,7 @@ def draw_arm(client: int, arm: Arm, sim: SimSection, known_rotors: Array, rng: n
         frequency = rng.normal(0, 2 / np.sqrt(n), (n, 2 * n)) / np.r_[units, 3 * units]
     else:
         for i in range(n):
-            other = (i + rng.integers(1, max(n, 2))) % n
+            other = (i + int(rng.integers(1, max(n, 2)))) % n
             frequency[i, [i, other]] = rng.uniform(1, 3, 2) * rng.choice([-1, 1], 2) / units[[i, other]]
     # A whole number of waves to a turn keeps the torque of a continuous joint periodic.
     frequency[:, :n] = np.where(arm.wraps, frequency[:, :n].round() * (not saturating), frequency[:, :n])

@@ -15,7 +15,12 @@ class Linkage:
     """Loads a mechanism with no motors, damping or friction, and its mimic joints geared."""
 
     def __init__(
-        self, client: int, mechanism: Mechanism, payload: Mass = NO_PAYLOAD, rotors: Array | None = None, radius: float = 0
+        self,
+        client: int,
+        mechanism: Mechanism,
+        payload: Mass = NO_PAYLOAD,
+        rotors: Array | None = None,
+        radius: float = 0,
     ) -> None:
         n = len(mechanism.coordinates)
         joints, masses = extended(mechanism, payload, np.zeros(n) if rotors is None else rotors)
@@ -30,7 +35,9 @@ class Linkage:
         pybullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
         self.leaders = [index[joint.name] for joint in mechanism.coordinates]
 
-        couplings = {index[j.name]: (j.coordinate, j.multiplier, j.offset) for j in mechanism.joints if j.kind != "fixed"}
+        couplings = {
+            index[j.name]: (j.coordinate, j.multiplier, j.offset) for j in mechanism.joints if j.kind != "fixed"
+        }
         couplings |= {index[rotor_name(i)]: (i, 1.0, 0.0) for i in range(n) if rotor_name(i) in index}
         self._moving = sorted(couplings)
         self._gearing = np.zeros((len(couplings), n))
@@ -49,7 +56,9 @@ class Linkage:
     def place(self, state: Array) -> None:
         """Set the positions and velocities."""
         q, v = np.split(state, 2)
-        for joint, position, speed in zip(self._moving, self._gearing @ q + self._offsets, self._gearing @ v, strict=True):
+        for joint, position, speed in zip(
+            self._moving, self._gearing @ q + self._offsets, self._gearing @ v, strict=True
+        ):
             pybullet.resetJointState(self.body, joint, position, speed, self.client)
 
     def state(self) -> Array:
@@ -59,10 +68,14 @@ class Linkage:
 
     def inertias(self, q: Array) -> Array:
         """Return the mass matrix's diagonal."""
-        matrix = pybullet.calculateMassMatrix(self.body, (self._gearing @ q + self._offsets).tolist(), physicsClientId=self.client)
+        matrix = pybullet.calculateMassMatrix(
+            self.body, (self._gearing @ q + self._offsets).tolist(), physicsClientId=self.client
+        )
         return np.diag(self._gearing.T @ np.array(matrix) @ self._gearing)
 
     def gravity(self, q: Array) -> Array:
         """Return the efforts that hold the pose."""
         positions, rest = (self._gearing @ q + self._offsets).tolist(), [0.0] * len(self._moving)
-        return self._gearing.T @ pybullet.calculateInverseDynamics(self.body, positions, rest, rest, physicsClientId=self.client)
+        return self._gearing.T @ pybullet.calculateInverseDynamics(
+            self.body, positions, rest, rest, physicsClientId=self.client
+        )

@@ -1,4 +1,4 @@
-"""The controllers that learning is measured against, each tuned on the true plant and on the very passes that test it."""
+"""What learning is measured against. Each baseline is tuned on the true plant, on the very passes that test it."""
 
 import itertools
 from collections.abc import Callable
@@ -7,7 +7,14 @@ from functools import cache
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.control.design import SURPRISES, kalman_gains, design_version, full_bandwidth, nominal_version, observer_gains
+from robot_learning.control.design import (
+    SURPRISES,
+    design_version,
+    full_bandwidth,
+    kalman_gains,
+    nominal_version,
+    observer_gains,
+)
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
@@ -93,7 +100,9 @@ def _expert_error(rig: Rig, plant: Plant, version: Version, reference: Reference
 def nominal_with(rig: Rig, bandwidth_share: float, observer_gain: float) -> Version:
     """Return the unlearned model's version with another tuning."""
     model = rig.model(nominal_version(rig))
-    return design_version(rig, model, 0, bandwidth_share * full_bandwidth(rig, model.delay), observer_gains(rig, observer_gain))
+    return design_version(
+        rig, model, 0, bandwidth_share * full_bandwidth(rig, model.delay), observer_gains(rig, observer_gain)
+    )
 
 
 def tune_nominal(rig: Rig, plant: Plant, references: list[Reference], seed: int) -> tuple[float, float]:

@@ -22,7 +22,7 @@ from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.version import Version
 from robot_learning.robots.model import Model
 from robot_learning.runs.run import Run
-from robot_learning.workflows.baselines import Pid, nominal_with, oracle_with, tune_oracle, tune_nominal, tune_pid
+from robot_learning.workflows.baselines import Pid, nominal_with, oracle_with, tune_nominal, tune_oracle, tune_pid
 from robot_learning.workflows.trials import Trial, run_guarded, run_trial
 
 PASSES, LONGEST_TEST, LONGEST_TUNING = 3, 60.0, 10.0
@@ -42,7 +42,9 @@ def score(rig: Rig, trials: list[Trial]) -> dict[str, float]:
     """Return one controller's figures."""
     errors, coordinates = np.vstack([trial.errors for trial in trials]), len(rig.robot.coordinates)
     worst = [np.abs(trial.errors[:, :coordinates]).max() for trial in trials]
-    kept = [w <= rig.config.control.tube and not (t.stopped or t.broke_limits) for w, t in zip(worst, trials, strict=True)]
+    kept = [
+        w <= rig.config.control.tube and not (t.stopped or t.broke_limits) for w, t in zip(worst, trials, strict=True)
+    ]
     changes = np.vstack([np.diff(trial.commands, axis=0, prepend=trial.commands[:1]) for trial in trials])
     return {
         "cost": float(np.mean(errors**2 @ cost_weights(rig, full_bandwidth(rig, rig.dt))["error_weights"])),
@@ -125,7 +127,9 @@ def evaluate(run: Run, announce: Announce = lambda _: None, episodes: int | None
     """
     rig, update = run.rig, run.update(episodes) if episodes else run.last_update()
     recorded = run.episodes[:episodes]
-    trials = _measured(rig, recorded) if run.origin == "real" else _simulated(run, run.version(update.version), announce)
+    trials = (
+        _measured(rig, recorded) if run.origin == "real" else _simulated(run, run.version(update.version), announce)
+    )
     figures = {
         "origin": run.origin,
         "version": update.version,

@@ -1,9 +1,6 @@
 """The robot's nodes wired together in one process, around a simulated plant."""
 
-from collections.abc import Callable, Iterator
 from typing import Protocol
-
-import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.expert import Expert
@@ -13,8 +10,6 @@ from robot_learning.control.policy import Policy
 from robot_learning.control.rig import Rig
 from robot_learning.errors import RunError
 from robot_learning.records.messages import Estimate, Law, Proposal, Step
-from robot_learning.records.plant import Plant
-from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 
 

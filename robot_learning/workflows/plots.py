@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,7 +14,7 @@ from robot_learning.records.episode import Episode
 from robot_learning.records.update import Update
 from robot_learning.workflows.evaluate import Evaluation
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -35,7 +36,7 @@ def _svg(figure: Figure) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def _peaks(times: Array, values: Array) -> tuple[Array, Array]:
+def _peaks(times: np.ndarray, values: Array) -> tuple[Array, Array]:
     """Thin a long series, keeping the largest value of each stretch."""
     stretches = np.array_split(np.arange(len(values)), min(len(values), MOST_POINTS))
     kept = [stretch[np.abs(values[stretch]).argmax()] for stretch in stretches]
@@ -88,10 +89,16 @@ def _safety(episodes: Sequence[Episode]) -> str:
     figure = Figure((9, 4.2))
     value, control = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     starts = np.cumsum([0] + [episode.seconds for episode in episodes])
-    times = np.concatenate([s + e.streams["stamp"] - e.streams["stamp"][0] for s, e in zip(starts, episodes, strict=False)])
-    lyapunov, trust, filtered = (np.concatenate([e.streams[n] for e in episodes]) for n in ("lyapunov", "trust", "filtered"))
+    times = np.concatenate(
+        [s + e.streams["stamp"] - e.streams["stamp"][0] for s, e in zip(starts, episodes, strict=False)]
+    )
+    lyapunov, trust, filtered = (
+        np.concatenate([e.streams[n] for e in episodes]) for n in ("lyapunov", "trust", "filtered")
+    )
     limited = np.concatenate([episode.changed for episode in episodes]) & (filtered == 0)
-    value.plot(*_peaks(times, np.where(lyapunov > 0, lyapunov, np.nan)), color=COLOURS["policy"], label="Lyapunov value")
+    value.plot(
+        *_peaks(times, np.where(lyapunov > 0, lyapunov, np.nan)), color=COLOURS["policy"], label="Lyapunov value"
+    )
     value.axhline(1, color="red", linestyle="--", label="tube")
     value.set(yscale="log", ylabel="V")
     _plain_log(value.yaxis)

@@ -16,7 +16,9 @@ def write_report(run: Run, evaluation: Evaluation) -> Path:
     rig, updates, version = run.rig, run.updates, run.version(evaluation.figures["version"])
     episodes, described = run.episodes[: evaluation.figures["episodes"]], rig.robot.describe(version.model)
     decisions = {update.episode: update for update in updates}
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
     page = environment.get_template("report.html").render(
         name=run.folder.resolve().name,
         figures=evaluation.figures,

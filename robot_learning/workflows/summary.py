@@ -29,7 +29,11 @@ def learned(rig: Rig, version: Version) -> str:
 def verdict(figures: Mapping[str, Any]) -> str:
     """Return the sentence that sums up an evaluation."""
     errors = {name: own["rms_error"] for name, own in figures["controllers"].items()}
-    ratios = [f"{errors['policy'] / errors[name]:.1%} of `{name}`'s" for name in ("nominal", "pid") if {"policy", name} <= set(errors)]
+    ratios = [
+        f"{errors['policy'] / errors[name]:.1%} of `{name}`'s"
+        for name in ("nominal", "pid")
+        if {"policy", name} <= set(errors)
+    ]
     result = f"the policy's error is {' and '.join(ratios)}" if ratios else "the policy has not yet acted alone"
     counts = f"Limit violations: {figures['limit_violations']}. Aborts: {figures['aborts']}."
     return f"After {figures['robot_seconds']:.0f} s of {figures['origin']} motion, {result.replace('`', '')}. {counts}"

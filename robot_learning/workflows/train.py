@@ -41,10 +41,15 @@ def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episod
     return Episode.from_steps(request.episode, rig.origin, rig.dt, recorder.steps)
 
 
-def train(rig: Rig, folder: Path, seed: int | None = None, episodes: int | None = None, gui: bool = False) -> Iterator[tuple[Episode, Update]]:
+def train(
+    rig: Rig, folder: Path, seed: int | None = None, episodes: int | None = None, gui: bool = False
+) -> Iterator[tuple[Episode, Update]]:
     """Bring a run up to `episodes` in all, and yield each new episode with the decision after it."""
     task = Task(rig)
-    with closing(RunWriter(folder, rig, seed)) as run, closing(build_plant(rig.setup, rig.robot, run.seed, gui)) as plant:
+    with (
+        closing(RunWriter(folder, rig, seed)) as run,
+        closing(build_plant(rig.setup, rig.robot, run.seed, gui)) as plant,
+    ):
         learner = Learner(run)
         while learner.last.episode < (episodes or rig.config.learning.episodes):
             if not learner.pending:

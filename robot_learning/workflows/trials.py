@@ -30,7 +30,11 @@ class Trial:
 
 
 def run_trial(
-    rig: Rig, plant: Plant, controller: Callable[[float, Array], Array], reference: Reference, noise: np.random.Generator
+    rig: Rig,
+    plant: Plant,
+    controller: Callable[[float, Array], Array],
+    reference: Reference,
+    noise: np.random.Generator,
 ) -> Trial:
     """Run a function from the time and the measured state to the command. The reference starts at time zero."""
     plant.reset(reference.states[0], noise)

@@ -44,4 +44,8 @@ class ExpertNode(BaseNode):
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         failure, recorder = self._expert.failure, self._recorder
         summary = failure or ("holding" if recorder.finished else f"following episode {recorder.episode}")
-        return DiagnosticStatus.WARN if failure else DiagnosticStatus.OK, summary, {"version": self._expert.version.number}
+        return (
+            DiagnosticStatus.WARN if failure else DiagnosticStatus.OK,
+            summary,
+            {"version": self._expert.version.number},
+        )

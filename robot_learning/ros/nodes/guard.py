@@ -129,7 +129,10 @@ class GuardNode(BaseNode):
     def _stop(self) -> tuple[bool, str]:
         self._starts_itself = False
         self._guard.stop(Fault.STOP_REQUESTED)
-        return True, "Braking, then holding until `start`." if self._guard.engaged else "Nothing has been sent to the robot."
+        return (
+            True,
+            "Braking, then holding until `start`." if self._guard.engaged else "Nothing has been sent to the robot.",
+        )
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         guard, last = self._guard, self._last
@@ -148,7 +151,8 @@ class GuardNode(BaseNode):
         if not self.options.simulated:
             self._preflight.ask_driver()
         refusal = self._refusal()
-        summary = f"{f'holding ({guard.fault}); ' * guard.engaged}{f'not ready: {refusal}' if refusal else 'ready for `start`'}"
+        summary = f"not ready: {refusal}" if refusal else "ready for `start`"
+        summary = f"holding ({guard.fault}); {summary}" if guard.engaged else summary
         return DiagnosticStatus.ERROR if guard.fault > Fault.STOP_REQUESTED else DiagnosticStatus.WARN, summary, figures
 
     def interrupt(self) -> None:

@@ -88,7 +88,11 @@ class LearnerNode(BaseNode):
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         last = self._learner.last
-        return DiagnosticStatus.OK, f"{last.episode} of {self._total} episodes done", {"version": last.version, "trust": last.trust}
+        return (
+            DiagnosticStatus.OK,
+            f"{last.episode} of {self._total} episodes done",
+            {"version": last.version, "trust": last.trust},
+        )
 
     def wind_down(self) -> None:
         super().wind_down()

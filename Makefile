@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+RUN ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
+RUN := $(RUN)
+
+# A sourced ROS always wins: its rclpy is used, and the wheels are not installed over it.
+ifdef ROS_DISTRO
+VENV_FLAGS := --system-site-packages
+EXTRAS := dev
+else
+EXTRAS := dev,ros
+endif
+INSTALLED := $(VENV)/.installed-$(EXTRAS)
+
+export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+
+.PHONY: install demo test bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): setup.py constraints.txt
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch $@
+
+demo: install
+	@$(BIN)/robot-learning up arm --sim --run $(RUN)
+	@$(BIN)/robot-learning evaluate $(RUN)
+	@$(BIN)/robot-learning report $(RUN)
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m pytest
+
+bench: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python benchmarks/solver.py
+	$(BIN)/python benchmarks/interfaces.py
+	$(BIN)/python benchmarks/arm.py

@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+from robot_learning.config.loading import load_setup
+from robot_learning.control.rig import Rig
+from robot_learning.runs.run import Run
+from robot_learning.workflows.train import train
+
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
+
+ROOT = Path(__file__).parents[1]
+TREE = (ROOT / "test/data/tree.urdf").read_text()
+SMALL = {"robot": {"joints": ["shoulder", "elbow"]}, "task": {"duration": 3}, "learning": {"episodes": 3}}
+
+
+def write_config(folder, urdf=TREE, **sections):
+    """Write a config and its URDF, and return the config's path."""
+    (folder / "robot.urdf").write_text(urdf)
+    sections["robot"] = {"kind": "arm", "urdf": "robot.urdf", **sections.get("robot", {})}
+    path = folder / "robot.yaml"
+    path.write_text(yaml.safe_dump(sections))
+    return path
+
+
+def make_rig(folder, urdf=TREE, origin="simulated", **sections):
+    return Rig(load_setup(write_config(folder, urdf, **sections)), origin)
+
+
+@pytest.fixture(scope="session")
+def small_config(tmp_path_factory):
+    return write_config(tmp_path_factory.mktemp("config"), **SMALL)
+
+
+@pytest.fixture(scope="session")
+def small_run(small_config, tmp_path_factory):
+    """Two joints after three short episodes. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("small") / "run"
+    list(train(Rig(load_setup(small_config)), folder, seed=1))
+    return Run(folder)
+
+
+@pytest.fixture(scope="session")
+def arm_run(tmp_path_factory):
+    """The bundled arm after its six episodes."""
+    folder = tmp_path_factory.mktemp("arm") / "run"
+    list(train(Rig(load_setup("arm")), folder, seed=4))
+    return Run(folder)

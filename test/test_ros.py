@@ -1,0 +1,235 @@
+"""The nodes as separate processes, on real rclpy and DDS, confined to this machine."""
+
+import gc
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import rclpy
+from conftest import ROOT, SMALL, write_config
+from diagnostic_msgs.msg import DiagnosticArray
+from numpy.testing import assert_array_equal
+from rclpy.executors import SingleThreadedExecutor
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray
+from std_srvs.srv import Trigger
+
+from robot_learning.config.loading import load_setup
+from robot_learning.control.rig import Rig
+from robot_learning.records.messages import Fault, Law
+from robot_learning.ros.base import joint_state
+from robot_learning.ros.table import Options
+from robot_learning.ros.wire import flatten, unflatten
+from robot_learning.runs.run import Run
+from robot_learning.simulation.plants import build_plant
+
+COMMAND = [sys.executable, "-m", "robot_learning"]
+namespaces = (f"/test_{os.getpid()}_{i}" for i in itertools.count())
+
+
+class Graph:
+    """A namespace, the processes started in it, and a node that watches them."""
+
+    def __init__(self):
+        self.namespace, self.context, self.processes = next(namespaces), rclpy.Context(), []
+        rclpy.init(context=self.context)
+        self.node = rclpy.create_node("controller", namespace=self.namespace, context=self.context)
+        self.executor = SingleThreadedExecutor(context=self.context)
+        self.executor.add_node(self.node)
+        self.states, self.commands, self.guard = [], [], {}
+        self.node.create_subscription(JointState, "sim/joint_states", lambda m: self.states.append(m.position), 100)
+        self.node.create_subscription(Float64MultiArray, "sim/commands", self.commands.append, 100)
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self.note, 100)
+        self.clients = {name: self.node.create_client(Trigger, name) for name in ("start", "stop")}
+
+    def note(self, message):
+        if message.status[0].name == f"{self.namespace}/guard":
+            self.guard = {"summary": message.status[0].message} | {v.key: v.value for v in message.status[0].values}
+
+    def spawn(self, words):
+        self.processes.append(subprocess.Popen(list(map(str, words)), start_new_session=True))
+        return self.processes[-1]
+
+    def up(self, config, run, *flags):
+        return self.spawn([*COMMAND, "up", config, "--run", run, "--namespace", self.namespace, *flags])
+
+    def until(self, condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, f"Timed out; the guard says {self.guard}"
+            self.executor.spin_once(timeout_sec=0.02)
+
+    def call(self, name):
+        self.until(self.clients[name].service_is_ready)
+        answer = self.clients[name].call_async(Trigger.Request())
+        self.until(answer.done, 10)
+        return answer.result()
+
+    def next_states(self, count):
+        first = len(self.states)
+        self.until(lambda: len(self.states) >= first + count)
+        return np.array(self.states[first:])
+
+    def until_moving(self):
+        self.until(
+            lambda: self.guard.get("summary") == "running" and np.ptp(self.states[-10:] or [0], axis=0).max() > 0.02
+        )
+
+    def assert_held(self):
+        self.next_states(200)
+        sent = len(self.commands)
+        assert np.ptp(self.next_states(200), axis=0).max() < 0.02
+        assert len(self.commands) > sent + 100
+
+    def close(self):
+        for process in self.processes:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        rclpy.shutdown(context=self.context)
+
+
+@pytest.fixture
+def graph():
+    gc.disable()  # This process plays a driver, and a collection here takes long enough to make its state stale.
+    with closing(Graph()) as made:
+        yield made
+    gc.enable()
+
+
+def test_records_cross_the_wire_unchanged():
+    rng = np.random.default_rng(0)
+    law = Law(
+        1.8e9 + 0.005, 3, 0.5, 1.0, rng.random((4, 2)), np.zeros((0, 1)), rng.random((3, 1, 2)), rng.random((2, 2))
+    )
+    back = unflatten(Law, flatten(law))
+    assert type(back.version) is int
+    for sent, received in zip(law, back, strict=True):
+        assert_array_equal(sent, received, strict=True)
+
+
+def test_the_arm_learns_over_ros_and_up_exits(graph, tmp_path):
+    desired = []
+    graph.node.create_subscription(JointState, "desired", desired.append, 10)
+    up = graph.up("arm", tmp_path, "--sim", "--episodes", 3, "--seed", 4)
+    graph.until(lambda: up.poll() is not None, 300)
+    run = Run(tmp_path)
+    errors = [run.rig.rms_error(episode) for episode in run.episodes]
+    assert up.returncode == 0
+    assert [(episode.fault, episode.streams["trust"].max()) for episode in run.episodes] == [(0, 0), (0, 0.5), (0, 1)]
+    assert all((np.diff(episode.streams["number"]) == 1).all() for episode in run.episodes)
+    assert errors[-1] < errors[0] / 8
+    assert tuple(desired[-1].name) == run.rig.robot.coordinates
+
+
+def test_the_guard_holds_when_nodes_freeze_or_die_and_moves_again_only_on_start(graph, tmp_path):
+    config = write_config(tmp_path, **{**SMALL, "learning": {"episodes": 20}})
+    commands = Options(str(config), tmp_path / "run", True, graph.namespace).commands()
+    nodes = {name: graph.spawn(words) for name, words in commands.items()}
+    graph.until_moving()
+    nodes["policy"].send_signal(signal.SIGSTOP)
+    graph.until(lambda: graph.guard["fault"] == "policy silent")
+    assert "policy silent" in graph.call("start").message
+    nodes["policy"].send_signal(signal.SIGCONT)
+    graph.assert_held()
+
+    graph.until(lambda: graph.call("start").success)
+    graph.until_moving()
+    for name in ("perception", "expert", "policy", "learner"):
+        nodes[name].kill()
+    graph.until(lambda: "silent" in graph.guard["fault"])
+    graph.assert_held()
+    assert Run(tmp_path / "run").episode(1).fault == Fault.POLICY_SILENT
+
+    for name in ("perception", "expert", "policy", "learner"):
+        graph.spawn(commands[name])
+    graph.until(lambda: graph.call("start").success)
+    graph.until_moving()
+    nodes["sim"].send_signal(signal.SIGSTOP)
+    graph.until(lambda: graph.guard["fault"] == "state stale")
+    sent = len(graph.commands)
+    graph.until(lambda: len(graph.commands) > sent + 20)
+    assert graph.commands[-1].data == graph.commands[-2].data
+
+
+def test_ctrl_c_brakes_and_keeps_the_episode(graph, tmp_path, small_config):
+    up = graph.up(small_config, tmp_path, "--sim")
+    graph.until_moving()
+    os.killpg(up.pid, signal.SIGINT)
+    graph.until(lambda: up.poll() is not None, 30)
+    assert up.returncode == 1
+    assert np.ptp(graph.states[-40:], axis=0).max() < 0.02
+    assert Run(tmp_path).episodes[-1].fault == Fault.STOP_REQUESTED
+
+
+def test_on_hardware_nothing_is_sent_before_start_and_the_arm_is_held_to_the_end(graph, tmp_path):
+    """A simulated plant plays the driver, on the config's own topics and with its joints in another order."""
+    topics = {"state_topic": f"{graph.namespace}/joint_states", "command_topic": f"{graph.namespace}/commands"}
+    robot = {**SMALL["robot"], "driver_adds_gravity": False}
+    config = write_config(tmp_path, **{**SMALL, "robot": robot}, ros=topics, limits={"position": [[-1, 1], [0.5, 2]]})
+    rig = Rig(load_setup(config))
+    plant, ticks = build_plant(rig.setup, rig.robot, 0), itertools.count(1)
+    states = graph.node.create_publisher(JointState, "joint_states", 10)
+
+    def tick():
+        if graph.commands:
+            plant.step(np.array(graph.commands[-1].data))
+        graph.states.append(plant.true_state()[:2])
+        states.publish(joint_state(("elbow", "shoulder"), next(ticks) * rig.dt, plant.measure()[[1, 0, 3, 2]]))
+
+    def refused(words):
+        graph.until(lambda: words in graph.guard.get("summary", ""))
+        answer = graph.call("start")
+        assert not answer.success
+        assert words in answer.message
+
+    def cli(*words):
+        with subprocess.Popen([*COMMAND, *words, "--namespace", graph.namespace], stdout=subprocess.PIPE) as process:
+            graph.until(lambda: process.poll() is not None)
+            return process.returncode, process.stdout.read().decode()
+
+    up = graph.up(config, tmp_path / "run", "--episodes", 1)
+    refused("has given no position for shoulder, elbow")
+    graph.node.create_timer(rig.dt, tick)
+    refused("nothing listens")
+    graph.node.declare_parameter("joints", ["elbow", "shoulder"])
+    graph.node.create_subscription(Float64MultiArray, "commands", graph.commands.append, 10)
+    refused("make `robot.joints` the same")
+    rival = graph.node.create_publisher(Float64MultiArray, "commands", 10)
+    refused("another node publishes")
+    graph.node.destroy_publisher(rival)
+    graph.node.set_parameters([rclpy.Parameter("joints", value=["shoulder", "elbow"])])
+    graph.until(lambda: "ready for" in graph.guard["summary"])
+    assert not graph.commands
+
+    assert cli("start") == (0, "Started.\n")
+    graph.until(lambda: graph.guard["version"] == "1")
+    assert json.loads(cli("status", "--json")[1])["guard"]["in_control"] == "expert"
+    assert Run(tmp_path / "run").episode(1).origin == "real"
+    os.killpg(up.pid, signal.SIGINT)
+    graph.assert_held()
+    assert up.poll() is None
+    os.killpg(up.pid, signal.SIGINT)
+    graph.until(lambda: up.poll() is not None, 30)
+    assert up.returncode == 0
+
+
+def test_hardware_needs_to_be_told_about_gravity(graph, tmp_path, small_config):
+    assert graph.up(small_config, tmp_path / "run").wait(60) == 2
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(not find_spec("launch_ros"), reason="launch_ros is not installed")
+def test_the_launch_file_learns_and_ends(graph, tmp_path, small_config):
+    arguments = f"config:={small_config}", f"run:={tmp_path}", "episodes:=1", f"namespace:={graph.namespace}"
+    launch = graph.spawn(["ros2", "launch", ROOT / "launch/sim.launch.py", *arguments])
+    assert launch.wait(200) == 0
+    assert Run(tmp_path).last_update().version == 1
