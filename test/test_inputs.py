@@ -152,6 +152,7 @@ def test_a_reference_in_motion_gets_a_run_up_and_a_run_out(tmp_path):
         (MOVE.replace("elbow", "elbow,elbow"), "two columns `elbow`"),
         (MOVE.replace(".", ","), "line 3: 6 cells under a header of 3"),
         (MOVE.replace("0.5", "half"), "line 3: `shoulder` is 'half'"),
+        (MOVE.replace("1.5", "#DIV/0!"), "line 3: `time` is '#DIV/0!'"),
         (MOVE.replace("0.5", "nan"), "line 3: `shoulder` is not finite"),
         (MOVE.replace("1.5", "4"), "line 4: `time` does not rise"),
         (MOVE.replace("\n3,", "\n3000,"), "Is `time` in seconds?"),

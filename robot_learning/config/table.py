@@ -49,7 +49,7 @@ def read_columns(name: str, data: bytes, columns: Sequence[str]) -> tuple[Array,
     header, separator, places, width = _header(name, lines, columns)
     rows, numbers = [], []
     for number, line in enumerate(lines[header + 1 :], header + 2):
-        if line.lstrip().startswith("#") or not line.strip(SEPARATORS + '"'):
+        if line.lstrip().startswith("# ") or not line.strip(SEPARATORS + '"'):
             continue
         cells = _cells(line, separator) if separator == " " or '"' in line else line.split(separator)
         if len(cells) <= max(places) or any(cell.strip() for cell in cells[width:]):

@@ -11,6 +11,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from std_srvs.srv import Trigger
 
 from robot_learning.errors import RunError
+from robot_learning.ros.table import NODES
 
 TIMEOUT = 5.0
 LISTENING = 1.3
@@ -46,7 +47,7 @@ def call(namespace: str, service: str) -> tuple[bool, str]:
 def status(namespace: str) -> dict[str, dict[str, str]]:
     """Return each node's summary and figures."""
     nodes: dict[str, dict[str, str]] = {}
-    end = time.monotonic() + TIMEOUT
+    end = deadline = time.monotonic() + TIMEOUT
 
     def note(message: DiagnosticArray) -> None:
         nonlocal end
@@ -58,8 +59,11 @@ def status(namespace: str) -> dict[str, dict[str, str]]:
 
     with _node(namespace) as node:
         node.create_subscription(DiagnosticArray, "/diagnostics", note, 50)
-        while time.monotonic() < end:
+        while (now := time.monotonic()) < deadline:
             rclpy.spin_once(node, timeout_sec=0.1)
+            known = {name for name, space in node.get_node_names_and_namespaces() if space == namespace}
+            if now > end and known & set(NODES) <= set(nodes):
+                break
     if not nodes:
         raise _absent(namespace)
     return dict(sorted(nodes.items()))

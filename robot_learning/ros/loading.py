@@ -21,6 +21,10 @@ def check_options(options: Options, learner: bool) -> None:
     """Raise one error now for what would make several nodes fail."""
     if options.gui and not options.simulated:
         raise InputError("Only the simulator has a window. Add --sim, or leave out --gui.")
+    if options.gui:
+        from robot_learning.simulation.window import require_display
+
+        require_display()
     rig = load_rig(options)
     Task(rig)
     if learner:

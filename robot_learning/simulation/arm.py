@@ -12,6 +12,8 @@ from robot_learning.simulation import bullet
 from robot_learning.simulation.arm_draw import draw_arm
 from robot_learning.simulation.bullet import pybullet
 from robot_learning.simulation.linkage import Linkage
+from robot_learning.simulation.urdf import extended, write_urdf
+from robot_learning.simulation.window import Window
 
 
 class ArmPlant:
@@ -22,13 +24,13 @@ class ArmPlant:
         self._dt, self._n, self._actuated = setup.dt, n, arm.actuated
         self._substeps = bullet.substeps(setup.dt)
         self._noise = np.repeat([sim.position_noise, sim.velocity_noise], n)
-        self._scratch = bullet.connect(setup.dt, gui=False)
+        self._scratch = bullet.connect(setup.dt)
         known = np.array([value or 0.0 for value in setup.per_joint("robot.rotor_inertia", arm.coordinates)])
         self.draw = draw = draw_arm(self._scratch, arm, sim, known, generator(seed, Stream.PLANT))
         self._driver = Linkage(self._scratch, arm.mechanism) if arm.driver_adds_gravity else None
 
-        self._client = client = bullet.connect(setup.dt / self._substeps, gui)
-        self._linkage = Linkage(client, arm.mechanism, draw.payload, draw.rotor_inertia, 0.04 * draw.reach * gui)
+        self._client = client = bullet.connect(setup.dt / self._substeps)
+        self._linkage = Linkage(client, arm.mechanism, draw.payload, draw.rotor_inertia)
         damping, friction = draw.damping.copy(), draw.friction.copy()
         for joint in arm.mechanism.joints:
             if joint.kind != "fixed":
@@ -41,10 +43,10 @@ class ArmPlant:
             pybullet.setJointMotorControl2(
                 body, leader, pybullet.VELOCITY_CONTROL, force=sticking, physicsClientId=client
             )
+        self._window = None
         if gui:
-            pybullet.resetDebugVisualizerCamera(
-                1.4 * draw.reach, 50, -20, [0, 0, draw.reach / 2], physicsClientId=client
-            )
+            parts = extended(arm.mechanism, draw.payload, draw.rotor_inertia)
+            self._window = Window(write_urdf(arm.mechanism.root, *parts, radius=0.04 * draw.reach), draw.reach)
         self.reset(arm.home, generator(seed, Stream.NOISE))
 
     def reset(self, state: Array, rng: np.random.Generator) -> None:
@@ -75,7 +77,11 @@ class ArmPlant:
             )
             pybullet.stepSimulation(client)
         self._state = linkage.state()
+        if self._window:
+            self._window.show(client, linkage.body)
 
     def close(self) -> None:
+        if self._window:
+            self._window.close()
         pybullet.disconnect(self._client)
         pybullet.disconnect(self._scratch)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from robot_learning.errors import InputError
 from robot_learning.robots.mechanism import GRAVITY
 
 
@@ -38,18 +37,13 @@ def substeps(dt: float) -> int:
     return math.ceil(dt / 0.001 - 1e-9)
 
 
-def connect(substep: float, gui: bool) -> int:
+def connect(substep: float) -> int:
     """Return the id of a new world."""
-    if gui and not os.environ.get("DISPLAY"):
-        raise InputError("A window needs a display, and DISPLAY is not set. Run without the window.")
-    with _muted():
-        client = int(pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT))
+    client = int(pybullet.connect(pybullet.DIRECT))
     pybullet.setGravity(0, 0, -GRAVITY, physicsClientId=client)
     pybullet.setPhysicsEngineParameter(
         fixedTimeStep=substep, numSolverIterations=200, solverResidualThreshold=1e-14, physicsClientId=client
     )
-    if gui:
-        pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0, physicsClientId=client)
     return client
 
 

@@ -20,12 +20,11 @@ class Linkage:
         mechanism: Mechanism,
         payload: Mass = NO_PAYLOAD,
         rotors: Array | None = None,
-        radius: float = 0,
     ) -> None:
         n = len(mechanism.coordinates)
         joints, masses = extended(mechanism, payload, np.zeros(n) if rotors is None else rotors)
         self.client = client
-        self.body = body = bullet.load(client, write_urdf(mechanism.root, joints, masses, radius), fixed_base=True)
+        self.body = body = bullet.load(client, write_urdf(mechanism.root, joints, masses), fixed_base=True)
         index = {}
         for i in range(pybullet.getNumJoints(body, client)):
             info = pybullet.getJointInfo(body, i, client)

@@ -55,7 +55,7 @@ def extended(mechanism: Mechanism, payload: Mass, rotors: Array) -> tuple[list[J
     return joints, masses
 
 
-def write_urdf(root: str, joints: list[Joint], masses: Mapping[str, Mass], radius: float) -> bytes:
+def write_urdf(root: str, joints: list[Joint], masses: Mapping[str, Mass], radius: float = 0.0) -> bytes:
     """Return a URDF without meshes or collisions, in which links are drawn as rods of `radius`."""
     robot, links = Element("robot", name="plant"), {}
     for name in [root, *(joint.child for joint in joints)]:

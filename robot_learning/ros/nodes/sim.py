@@ -44,6 +44,10 @@ class SimNode(BaseNode):
         stamp = self._epoch + self._ticks * self.rig.dt
         self._states.publish(joint_state(self.rig.robot.coordinates, stamp, self._plant.measure()))
 
+    def destroy_node(self) -> None:
+        self._plant.close()
+        super().destroy_node()
+
     def wind_down(self) -> None:
         if not self.count_publishers(self._subscription.topic_name) or self.interrupted_for() > 3 * LINGER:
             self.exit_status = 0
