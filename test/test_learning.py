@@ -118,8 +118,11 @@ def test_the_fit_uses_what_was_sent_and_real_stamps_and_skips_gaps(small_run):
     assert_allclose(p["friction"] / p["motor_gain"], draw.friction / draw.motor_gain, rtol=0.15)
 
 
-def test_a_refit_reads_a_bounded_amount(small_run):
-    assert len(Regression(small_run.rig, small_run.episodes * 30).held_out) <= MEMORY / SPACING
+def test_a_refit_reads_a_bounded_amount_and_never_forgets_the_probing(small_run):
+    probing, *later = small_run.episodes
+    without, alone = (len(Regression(small_run.rig, episodes).held_out) for episodes in (later * 50, [probing]))
+    assert without <= MEMORY / SPACING
+    assert len(Regression(small_run.rig, [probing, *later * 50]).held_out) == without + alone
 
 
 def test_the_gate_refuses_a_worse_or_an_uncertain_model(small_run):

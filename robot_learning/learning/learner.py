@@ -74,11 +74,12 @@ class Learner:
         return Update(episode.number, "promoted", reason, [*lineage, candidate.number], errors, trust, figures)
 
     def _recent(self, number: int) -> list[Episode]:
+        """Return the latest episodes, after the one that gave the first learned version."""
         episodes: list[Episode] = []
         while number and sum(episode.seconds for episode in episodes) < MEMORY:
             episodes.insert(0, self.run.episode(number))
             number -= 1
-        return episodes
+        return [self.run.episode(first) for first in self.last.lineage[1:2] if first <= number] + episodes
 
     def _candidate(self, number: int, figures: dict[str, float]) -> Version | str:
         """Return a new version that has passed the gate, or why there is none."""

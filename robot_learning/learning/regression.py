@@ -26,6 +26,8 @@ HELD_OUT, HELD_OUT_PERIOD = 0.25, 1.5
 """This much of each period [s] is never fitted, by any version, and judges them all."""
 MEMORY = 60.0
 """Only this much of the latest data [s] is fitted, so that a refit does not slow as a run grows."""
+PROBING_MEMORY = 15.0
+"""So is this much [s] of an episode on version 0, however old: only its probing tells inertia from springs."""
 DOUBT_WEIGHT = 10.0
 
 
@@ -93,7 +95,8 @@ class Regression:
         self.equation_of, self.weight_of = np.array(equations), np.array(weights)
         """For each nonzero slope."""
         for episode in reversed(episodes):
-            if seconds > 0 and (piece := _piece(episode, seconds)):
+            allowed = max(seconds, 0 if episode.streams["version"][-1] else PROBING_MEMORY)
+            if allowed and (piece := _piece(episode, allowed)):
                 self._pieces.append(piece)
             seconds -= episode.seconds
         measured = [(piece.stamps[piece.first :], piece.states, piece.filter) for piece in self._pieces]

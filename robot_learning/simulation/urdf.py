@@ -1,7 +1,7 @@
 """Write the URDF that PyBullet loads: the mechanism, with a payload and a rotor for each joint."""
 
 from collections.abc import Mapping
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -80,4 +80,5 @@ def write_urdf(root: str, joints: list[Joint], masses: Mapping[str, Mass], radiu
             _rod(links[joint.parent], joint.translation, radius)
     if radius and masses[PAYLOAD].mass:
         _rod(links[PAYLOAD], masses[PAYLOAD].centre, 1.5 * radius)
+    indent(robot)  # PyBullet breaks lines that are too long, wherever that falls.
     return bytes(tostring(robot))
