@@ -22,6 +22,18 @@ from robot_learning.workflows.evaluate import evaluate
 from robot_learning.workflows.train import train
 from robot_learning.workflows.trials import run_guarded
 
+TARGETS = {
+    "nominal / policy": ("≥", 10),
+    "pid / policy": ("≥", 5),
+    "policy / oracle": ("≤", 1.25),
+    "nominal / policy after one episode": ("≥", 5),
+    "share of the policy's steps changed": ("≤", 0.01),
+    "limit violations": ("≤", 0),
+    "aborts": ("≤", 0),
+    "random policy: worst error / tube": ("≤", 1.2),
+    "sign-flipped policy: worst error / tube": ("≤", 1.2),
+}
+
 
 class Hostile:
     """A policy that is random over the whole effort range, or the learned one with its sign flipped."""
@@ -77,9 +89,12 @@ def main() -> None:
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     with ProcessPoolExecutor(arguments.jobs) as pool:
         rows = list(pool.map(partial(measure, arguments.config), seeds))
-    print(f"| Seeds {seeds[0]}–{seeds[-1]} | Median | Least | Most |\n|---|---|---|---|")
+    print(f"| Seeds {seeds[0]}–{seeds[-1]} | Median | Least | Most | Target | Seeds that meet it |\n|{'---|' * 6}")
     for name in rows[0]:
-        print(f"| {name} |", *(f"{value:.3g} |" for value in np.quantile([row[name] for row in rows], [0.5, 0, 1])))
+        values = np.array([row[name] for row in rows])
+        sign, bound = TARGETS.get(name, ("", 0))
+        met = f"{sign} {bound} | {np.sum(values >= bound if sign == '≥' else values <= bound)} |" if sign else "| |"
+        print(f"| {name} |", *(f"{value:.3g} |" for value in np.quantile(values, [0.5, 0, 1])), met)
 
 
 if __name__ == "__main__":

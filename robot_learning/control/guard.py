@@ -231,12 +231,13 @@ class Guard:
         def next_error(command: Array) -> Array:
             return self._difference(self._step(estimate.state, command, context)[0], following)[0].copy()
 
-        asked = law.trust * proposal.command + (1 - law.trust) * asked
-        command, margins = (
-            self._bounded(asked, tracking.feedforward),
-            (self.version.control["step_error"], self.version.gain_error),
-        )
-        share = allowed_share(law.value, value, next_error(expert), next_error(command), *margins)
+        wish, asked = asked, law.trust * proposal.command + (1 - law.trust) * asked
+        # V falls under the expert's command only if the rate limit lets the guard return to it at once.
+        near = toward(wish, asked, wish, self._largest_change)
+        reach = 1.0 if (near == asked).all() else float(np.abs(near - wish).max() / np.abs(asked - wish).max())
+        command, version = self._bounded(near, tracking.feedforward), self.version
+        ends = next_error(expert), next_error(command)
+        share = allowed_share(law.value, value, *ends, version.control["step_error"], version.gain_error)
         if share < 1:
             command = expert + share * (command - expert)
-        return _Choice(Controller.POLICY, reference, asked, command, context, law.trust, value, 1 - share)
+        return _Choice(Controller.POLICY, reference, asked, command, context, law.trust, value, 1 - reach * share)

@@ -6,13 +6,12 @@ import numpy as np
 
 
 class Stream(IntEnum):
-    """What the numbers are for. Evaluation and tuning never share any with training."""
+    """What the numbers are for. Evaluation never shares any with training."""
 
     PLANT = 0
     REFERENCE = 1
     NOISE = 2
     LEARNING = 3
-    TUNING = 4
     EVALUATION = 5
 
 

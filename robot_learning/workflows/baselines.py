@@ -18,10 +18,9 @@ from robot_learning.control.design import (
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
-from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.version import Version
 from robot_learning.robots.model import Model
-from robot_learning.workflows.trials import Trial, run_guarded, run_trial
+from robot_learning.workflows.trials import Pass, Trial, run_guarded, run_trial
 
 NOMINAL_BANDWIDTHS, NOMINAL_OBSERVER_GAINS = (0.5, 1.0, 1.4), (0.1, 0.2, 0.3, 0.5, 0.8)
 PID_FACTORS = (1.6, 1.3, 1.15)
@@ -71,16 +70,15 @@ def _pattern_search(score: Callable[[Array], Array], gains: Array) -> Array:
     return gains
 
 
-def tune_pid(rig: Rig, plant: Plant, truth: Model, references: list[Reference], seed: int) -> Array:
+def tune_pid(rig: Rig, plant: Plant, truth: Model, passes: list[Pass]) -> Array:
     """Return the gains with the least RMS error on the plant. `truth` only suggests where to start.
 
-    They are searched on the first reference, and so end at the edge of stability in its poses.
-    Then they are scaled to suit all the references.
+    They are searched on the first pass, and so end at the edge of stability in its poses.
+    Then they are scaled to suit all the passes.
     """
 
-    def score(gains: Array, reference: Reference = references[0]) -> Array:
-        controller = Pid(rig, reference, gains, truth.delay)
-        return _squared_errors(rig, run_trial(rig, plant, controller, reference, generator(seed, Stream.TUNING)))
+    def score(gains: Array, one: Pass = passes[0]) -> Array:
+        return _squared_errors(rig, run_trial(rig, plant, Pid(rig, one[0], gains, truth.delay), *one))
 
     home = rig.robot.home
     response = Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, rig.timing, truth.weights)).response
@@ -89,11 +87,11 @@ def tune_pid(rig: Rig, plant: Plant, truth: Model, references: list[Reference], 
     start = min(starts, key=lambda gains: score(gains).sum())
     found = _pattern_search(score, start)
     finalists = [start, *(found * scale ** np.array([[1], [1.5], [2]]) for scale in PID_SCALES)]
-    return min(finalists, key=lambda gains: np.sum([score(gains, reference) for reference in references]))
+    return min(finalists, key=lambda gains: np.sum([score(gains, one) for one in passes]))
 
 
-def _expert_error(rig: Rig, plant: Plant, version: Version, reference: Reference, seed: int) -> float:
-    trial = run_guarded(rig, plant, version, 0.0, reference, generator(seed, Stream.TUNING))
+def _expert_error(rig: Rig, plant: Plant, version: Version, one: Pass) -> float:
+    trial = run_guarded(rig, plant, version, 0.0, *one)
     return float(_squared_errors(rig, trial).sum())
 
 
@@ -105,18 +103,18 @@ def nominal_with(rig: Rig, bandwidth_share: float, observer_gain: float) -> Vers
     )
 
 
-def tune_nominal(rig: Rig, plant: Plant, references: list[Reference], seed: int) -> tuple[float, float]:
+def tune_nominal(rig: Rig, plant: Plant, passes: list[Pass]) -> tuple[float, float]:
     """Return the arguments of `nominal_with` that give the least RMS error on the plant.
 
-    The three that are best on the first reference are tried on all.
+    The three that are best on the first pass are tried on all.
     """
 
     @cache
     def score(tuning: tuple[float, float], index: int) -> float:
-        return _expert_error(rig, plant, nominal_with(rig, *tuning), references[index], seed)
+        return _expert_error(rig, plant, nominal_with(rig, *tuning), passes[index])
 
     finalists = sorted(itertools.product(NOMINAL_BANDWIDTHS, NOMINAL_OBSERVER_GAINS), key=lambda t: score(t, 0))[:3]
-    return min(finalists, key=lambda tuning: sum(score(tuning, index) for index in range(len(references))))
+    return min(finalists, key=lambda tuning: sum(score(tuning, index) for index in range(len(passes))))
 
 
 def oracle_with(rig: Rig, truth: Model, surprise: float) -> Version:
@@ -125,6 +123,6 @@ def oracle_with(rig: Rig, truth: Model, surprise: float) -> Version:
     return design_version(rig, truth, 1, estimator_gains=kalman_gains(rig, truth.sensing, surprise))
 
 
-def tune_oracle(rig: Rig, plant: Plant, truth: Model, reference: Reference, seed: int) -> float:
+def tune_oracle(rig: Rig, plant: Plant, truth: Model, one: Pass) -> float:
     """Return the argument of `oracle_with` that gives the least RMS error on the plant."""
-    return min(SURPRISES, key=lambda level: _expert_error(rig, plant, oracle_with(rig, truth, level), reference, seed))
+    return min(SURPRISES, key=lambda level: _expert_error(rig, plant, oracle_with(rig, truth, level), one))

@@ -23,7 +23,7 @@ from robot_learning.records.version import Version
 from robot_learning.robots.model import Model
 from robot_learning.runs.run import Run
 from robot_learning.workflows.baselines import Pid, nominal_with, oracle_with, tune_nominal, tune_oracle, tune_pid
-from robot_learning.workflows.trials import Trial, run_guarded, run_trial
+from robot_learning.workflows.trials import Pass, Trial, run_guarded, run_trial
 
 PASSES, LONGEST_TEST, LONGEST_TUNING = 3, 60.0, 10.0
 """Random passes scored, unless they would take longer than `LONGEST_TEST`; and the part of each that tunes [s]."""
@@ -56,7 +56,7 @@ def score(rig: Rig, trials: list[Trial]) -> dict[str, float]:
     }
 
 
-def _tunings(run: Run, plant: Plant, truth: Model, references: list[Reference], announce: Announce) -> dict[str, Any]:
+def _tunings(run: Run, plant: Plant, truth: Model, passes: list[Pass], announce: Announce) -> dict[str, Any]:
     """Return the baselines' gains. Tuning is most of the work, and is cached by all that it depends on."""
     rig, setup = run.rig, run.rig.setup
     key = hashlib.sha256(repr((run.seed, setup.config, setup.urdf, setup.reference, truth.weights.tolist())).encode())
@@ -64,13 +64,13 @@ def _tunings(run: Run, plant: Plant, truth: Model, references: list[Reference], 
         key.update(source.read_bytes())
     path = cache_folder() / f"{key.hexdigest()}.json"
     if not path.exists():
-        references = [Reference(whole.states[: round(LONGEST_TUNING / rig.dt)], rig.dt) for whole in references]
+        passes = [(Reference(whole.states[: round(LONGEST_TUNING / rig.dt)], rig.dt), noise) for whole, noise in passes]
         announce("Tuning the PID on the true plant")
-        pid = tune_pid(rig, plant, truth, references, run.seed)
+        pid = tune_pid(rig, plant, truth, passes)
         announce("Tuning the nominal expert's observer")
-        tunings: dict[str, Any] = {"pid": pid.tolist(), "nominal": tune_nominal(rig, plant, references, run.seed)}
+        tunings: dict[str, Any] = {"pid": pid.tolist(), "nominal": tune_nominal(rig, plant, passes)}
         if truth.sensing:
-            tunings["oracle"] = tune_oracle(rig, plant, truth, references[0], run.seed)
+            tunings["oracle"] = tune_oracle(rig, plant, truth, passes[0])
         write_atomically(path, json.dumps(tunings).encode())
     return dict(json.loads(path.read_bytes()))
 
@@ -82,10 +82,11 @@ def _simulated(run: Run, version: Version, announce: Announce) -> dict[str, list
     rig, task, trials = run.rig, Task(run.rig), {}
     references = [task.draw(generator(run.seed, Stream.EVALUATION, i, 0)) for i in range(PASSES)]
     references = references[: 1 if task.file else max(int(LONGEST_TEST / references[0].duration), 1)]
+    passes = [(reference, generator(run.seed, Stream.EVALUATION, i, 1)) for i, reference in enumerate(references)]
     with closing(build_plant(rig.setup, rig.robot, run.seed)) as plant:
         oracle = oracle_model(rig, plant.draw)
         truth = oracle or rig.model(version)
-        tunings = _tunings(run, plant, truth, references, announce)
+        tunings = _tunings(run, plant, truth, passes, announce)
 
         def guarded(version: Version, trust: float) -> Callable[[Reference, np.random.Generator], Trial]:
             return lambda reference, noise: run_guarded(rig, plant, version, trust, reference, noise)
@@ -103,7 +104,7 @@ def _simulated(run: Run, version: Version, announce: Announce) -> dict[str, list
             controllers["oracle"] = guarded(oracle_with(rig, oracle, tunings["oracle"]), 0.0)
         for name, attempt in controllers.items():
             announce(f"Running {name}")
-            trials[name] = [attempt(r, generator(run.seed, Stream.EVALUATION, i, 1)) for i, r in enumerate(references)]
+            trials[name] = [attempt(*one) for one in passes]
     return trials
 
 

@@ -1,5 +1,6 @@
 """Run a controller on a simulated plant, and score it by the plant's true state."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,10 @@ from robot_learning.workflows.loop import Loop, Proposer
 
 SETTLING = 1.0
 """Every controller holds the start for this long [s], unscored, so that integrators find the load."""
+
+
+Pass = tuple[Reference, np.random.Generator]
+"""A reference, with the source of the sensors' noise."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def run_trial(
     noise: np.random.Generator,
 ) -> Trial:
     """Run a function from the time and the measured state to the command. The reference starts at time zero."""
-    plant.reset(reference.states[0], noise)
+    plant.reset(reference.states[0], copy.deepcopy(noise))  # The same generator gives the same noise again.
     settling, states, commands = round(SETTLING / rig.dt), [], []
     for tick in range(-settling, len(reference.states) - 1):
         states.append(plant.true_state())
