@@ -10,7 +10,7 @@ from robot_learning.arrays import Array
 from robot_learning.kernels.machine import run
 from robot_learning.kernels.riccati import Sweep, backward
 
-STEP_SIZES = 0.5 ** np.arange(8)
+STEP_SIZES = 0.5 ** np.arange(9)
 SUFFICIENT_DECREASE = 0.1
 
 
@@ -28,8 +28,10 @@ class Problem(NamedTuple):
     """The code, data and memory of one solver: N steps, L lanes, c constraints."""
 
     step: int
-    linearize: int
     feedback: int
+    narrow_step: int
+    narrow_feedback: int
+    linearize: int
     evaluate: int
     quadratize: int
     timing: Array
@@ -48,13 +50,14 @@ class Problem(NamedTuple):
 @njit(cache=True)
 def _roll_out(p: Problem, gains: Array, x0: Array, lanes: int) -> None:
     """Roll out u = ū + α·k + K(x ⊖ x̄), clipped, with one step size α in each lane."""
+    step, feedback = (p.step, p.feedback) if lanes > 1 else (p.narrow_step, p.narrow_feedback)
     for lane in range(lanes):
         for i in range(len(x0)):
             p.trial_states[0, lane, i] = x0[i]
     for t in range(len(gains)):
         x, u = p.trial_states[t], p.trial_inputs[t]
-        run(p.feedback, lanes, (x, p.step_sizes, p.states[t], p.inputs[t], gains[t], p.limits, u))
-        run(p.step, lanes, (x, u, p.context[t], p.timing, p.weights, p.trial_states[t + 1]))
+        run(feedback, lanes, (x, p.step_sizes, p.states[t], p.inputs[t], gains[t], p.limits, u))
+        run(step, lanes, (x, u, p.context[t], p.timing, p.weights, p.trial_states[t + 1]))
 
 
 @njit(cache=True)
@@ -82,8 +85,9 @@ def _keep(p: Problem, lane: int) -> bool:
 @njit(cache=True)
 def _line_search(p: Problem, gains: Array, merit: float, slope: float, curvature: float) -> float:
     """Take the longest step that gains enough of what was predicted; return its merit, or NaN."""
-    lanes = len(p.step_sizes)
-    for first in range(0, len(STEP_SIZES), lanes):
+    first = 0
+    while first < len(STEP_SIZES):
+        lanes = len(p.step_sizes) if first else 1  # The full step usually holds, and is quicker alone.
         for lane in range(lanes):
             p.step_sizes[lane, 0] = STEP_SIZES[first + lane]
         _roll_out(p, gains, p.states[0], lanes)
@@ -93,6 +97,7 @@ def _line_search(p: Problem, gains: Array, merit: float, slope: float, curvature
             if trial - merit <= SUFFICIENT_DECREASE * size * (slope + size * curvature / 2):
                 _keep(p, lane)
                 return trial
+        first += lanes
     return np.nan
 
 

@@ -64,7 +64,7 @@ class Guard:
         shared = self._rig.timing, self._rig.model(version).weights
         self.version = version
         self._track = self._rig.dynamics.feedforward.bind(*shared)
-        self._step = self._rig.dynamics.step.bind(*shared)
+        self._step = self._rig.dynamics.narrow_step.bind(*shared)
 
     def offer(self, version: Version) -> None:
         """Switch to `version` once perception, the expert and the policy all have."""

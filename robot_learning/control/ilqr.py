@@ -19,10 +19,12 @@ from robot_learning.control.descent import Problem, Status, backward_pass, desce
 from robot_learning.errors import InputError
 from robot_learning.kernels.kernel import Kernel
 from robot_learning.kernels.riccati import Sweep, padded
-from robot_learning.robots.dynamics import free_timing, tangent_jacobian
+from robot_learning.robots.dynamics import NARROW, free_timing, tangent_jacobian
 from robot_learning.robots.model import Model, checked_period
 
 MAX_HORIZON = 100_000
+BLOCK = 32
+"""Knots linearised at a time: few enough to stay in the cache, and enough that the code does too."""
 FIRST_PENALTY, PENALTY_GROWTH, LAST_PENALTY = 100.0, 10.0, 1e12
 
 _MESSAGES = {
@@ -97,14 +99,14 @@ def _cost_kernels(model: Model, cost: Cost, constraints: Sequence[StateLimits], 
     return Kernel(rows, [], [terms], lanes).address, Kernel(rows, [], [H], lanes).address, count
 
 
-def _feedback_kernel(model: Model) -> int:
+def _feedback_kernel(model: Model, width: int) -> int:
     robot, lanes = model.robot, model.dynamics.lanes
     n, m = robot.error_size, robot.input_size
     x, size = ca.SX.sym("x", robot.state_size), ca.SX.sym("size")
     shapes = robot.state_size, m, m * padded(n + 1 + m, lanes), 2 * m
     state, command, gains, limits = shared = [ca.SX.sym("shared", shape) for shape in shapes]
     u = command + ca.reshape(gains, -1, m).T[:, : n + 1] @ ca.vertcat(robot.difference(x, state), size)
-    return Kernel([x, size], shared, [ca.fmin(ca.fmax(u, limits[:m]), limits[m:])], lanes).address
+    return Kernel([x, size], shared, [ca.fmin(ca.fmax(u, limits[:m]), limits[m:])], width).address
 
 
 class ILQR:
@@ -141,11 +143,13 @@ class ILQR:
         self.constraint_tolerance = constraint_tolerance
         table = Table(horizon, checked_period(dt))
         evaluate, quadratize, self._constraints = _cost_kernels(model, cost, constraints, table)
-        self._sweep = Sweep.allocate(robot.error_size, m, horizon, lanes, lanes)
+        self._sweep = Sweep.allocate(robot.error_size, m, horizon, BLOCK, lanes)
         self.problem = Problem(
             dynamics.step.address,
+            _feedback_kernel(model, lanes),
+            dynamics.narrow_step.address,
+            _feedback_kernel(model, NARROW),
             dynamics.linearize.address,
-            _feedback_kernel(model),
             evaluate,
             quadratize,
             timing=free_timing(dt),

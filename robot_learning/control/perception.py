@@ -93,7 +93,7 @@ class Perception:
         delay, predicted = self._version.delay + self._version.rate_lag, state
         if self._count:
             history = self._stamps[: self._count], self._sent[: self._count]
-            model = rig.dynamics.step.address, self._weights, *history
+            model = rig.dynamics.narrow_step.address, self._weights, *history
             # Until the first command acts, brakes or another controller hold the robot.
             if 0.25 < gap / rig.dt <= LONGEST_GAP and self._stamp - delay >= self._stamps[0]:
                 expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)

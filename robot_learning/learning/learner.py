@@ -35,7 +35,8 @@ class Learner:
         self.run, self._rig, self._task = run, run.rig, Task(run.rig)
         self.last = run.last_update()
         self.version = run.version(self.last.version)
-        _ = self._rig.dynamics.regression, self._rig.dynamics.retract  # Compiled now, not while the robot waits.
+        dynamics = self._rig.dynamics
+        _ = dynamics.regression, dynamics.retract, dynamics.drift  # Compiled now, not while the robot waits.
 
     @property
     def pending(self) -> bool:

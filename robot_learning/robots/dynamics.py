@@ -23,6 +23,8 @@ from robot_learning.kernels.kernel import Kernel
 from robot_learning.kernels.riccati import padded
 from robot_learning.robots.base import RESIDUAL_SLOTS, Robot
 
+NARROW = 2
+
 
 def control_timing(dt: float) -> Array:
     """Return the `timing` of the estimator, the expert and the filter."""
@@ -101,9 +103,6 @@ class Dynamics:
         waves = amplitude[::2] * ca.sin(phase) + amplitude[1::2] * ca.cos(phase)
         return self._p["residual_bias"] + ca.sum1(ca.reshape(waves, RESIDUAL_SLOTS, -1)).T
 
-    def _kernel(self, rows: list[ca.SX], outputs: list[ca.SX]) -> Kernel:
-        return Kernel(rows, self._shared, outputs, self.lanes)
-
     def _rates(self, x: ca.SX) -> ca.SX:
         return x[self.robot.pose_size :]
 
@@ -133,11 +132,19 @@ class Dynamics:
         slope = ca.jacobian(self.robot.difference(self._y, self._x), self._y)
         return _at([slope], [self._y, self._x], [state, state])[0]
 
+    def _step(self, lanes: int) -> Kernel:
+        following = _at(_at([self._finish], [self._a], [self._acceleration]), [self._x], [self._middle])
+        return Kernel([self._x, self._u, self._context], self._shared, following, lanes)
+
     @cached_property
     def step(self) -> Kernel:
         """(x, u, context; timing, weights) → the next state."""
-        following = _at(_at([self._finish], [self._a], [self._acceleration]), [self._x], [self._middle])
-        return self._kernel([self._x, self._u, self._context], following)
+        return self._step(self.lanes)
+
+    @cached_property
+    def narrow_step(self) -> Kernel:
+        """`step` for one row at a time, which it does a sixth sooner."""
+        return self._step(NARROW)
 
     @cached_property
     def linearize(self) -> Kernel:
@@ -156,7 +163,7 @@ class Dynamics:
         F[:n, :n] = centred[:, :n] @ (self._chart(self._middle) @ tangent_jacobian(robot, self._middle, x))
         F[:n, n + 1 : n + 1 + m] = centred[:, n:]
         F[n, n] = 1
-        return self._kernel([x, self._u, self._context], [F])
+        return Kernel([x, self._u, self._context], self._shared, [F], self.lanes)
 
     @cached_property
     def difference(self) -> Kernel:

@@ -93,7 +93,7 @@ class Model:
         stamps, times = np.arange(-len(earlier), len(commands), dtype=float), np.arange(len(states), dtype=float)
         applied = applied_commands(stamps, np.ascontiguousarray(np.vstack([earlier, commands])), times, self.delay / dt)
         context = np.zeros(self.dynamics.context_size)
-        _roll(self.dynamics.step.address, states, applied, context, free_timing(dt), self.weights)
+        _roll(self.dynamics.narrow_step.address, states, applied, context, free_timing(dt), self.weights)
         return states
 
 
