@@ -13,7 +13,11 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["robot_learning*"]),
-    package_data={"robot_learning": ["py.typed"], "robot_learning.workflows": ["*.html"]},
+    package_data={
+        "robot_learning": ["py.typed"],
+        "robot_learning.ros": ["*.xml"],
+        "robot_learning.workflows": ["*.html"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/robot_learning"]),
         (SHARE, ["package.xml"]),

@@ -26,11 +26,12 @@ from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Fault, Law
 from robot_learning.ros.base import joint_state
-from robot_learning.ros.table import Options
+from robot_learning.ros.table import Options, dds_environment
 from robot_learning.ros.wire import flatten, unflatten
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
 
+os.environ.update(dds_environment())
 COMMAND = [sys.executable, "-m", "robot_learning"]
 namespaces = (f"/test_{os.getpid()}_{i}" for i in itertools.count())
 

@@ -11,7 +11,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from std_srvs.srv import Trigger
 
 from robot_learning.errors import RunError
-from robot_learning.ros.table import NODES
+from robot_learning.ros.table import NODES, dds_environment
 
 TIMEOUT = 5.0
 LISTENING = 1.3
@@ -20,6 +20,7 @@ LISTENING = 1.3
 
 @contextmanager
 def _node(namespace: str) -> Iterator[Any]:
+    os.environ.update(dds_environment())
     rclpy.init(args=[])
     try:
         yield rclpy.create_node(f"command_{os.getpid()}", namespace=namespace, enable_rosout=False)

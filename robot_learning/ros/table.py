@@ -28,6 +28,15 @@ def checked_namespace(namespace: str) -> str:
     return absolute
 
 
+def dds_environment() -> dict[str, str]:
+    """Return what keeps Fast DDS off shared memory; `fastdds.xml` says why. The user's own settings win."""
+    names = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")  # From Kilted on, and before it.
+    if any(name in os.environ for name in (*names, "FASTDDS_BUILTIN_TRANSPORTS")):
+        return {}
+    name = names[os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy")]
+    return {name: str(Path(__file__).with_name("fastdds.xml")), "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+
+
 @dataclass(frozen=True)
 class Options:
     """What every node is started with."""
@@ -53,7 +62,7 @@ class Options:
     def environment(self) -> dict[str, str]:
         """Return what the nodes' environment needs."""
         # Idle BLAS threads spin, and would take the cores from the control loop.
-        variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **dds_environment()}
         if self.simulated:  # A sourced ROS sets SUBNET, where a simulation could reach a real robot's network.
             variables["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
             if os.environ.get("ROS_DISTRO") == "humble":

@@ -15,7 +15,8 @@ from robot_learning.ros.base import BaseNode
 from robot_learning.ros.table import Options
 from robot_learning.ros.wire import flatten
 
-CHUNK_STEPS = 250
+CHUNK_STEPS = 120
+"""Few enough for a UDP socket's buffer."""
 
 
 class ExpertNode(BaseNode):

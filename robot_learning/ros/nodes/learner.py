@@ -19,7 +19,8 @@ from robot_learning.runs.writer import RunWriter
 from robot_learning.workflows.summary import episode_line, learned
 
 NICENESS = 10
-POLL_PERIOD = 0.1
+POLL_PERIOD, BACKLOG = 0.1, 100
+"""Steps are asked for this often [s], and again at once if more than this many came."""
 FIRST_PATIENCE, PATIENCE = 300.0, 30.0
 """A simulation that gives no steps for this long [s] has failed; at first, nodes may still be compiling."""
 
@@ -76,6 +77,8 @@ class LearnerNode(BaseNode):
                 self._give_up_at = time.monotonic() + PATIENCE
             if chunk.finished:
                 self._store(Fault.NONE)
+            elif len(chunk.steps) > BACKLOG:
+                self._ask(self._learner.request(len(self._steps)))
         elif not current:  # The expert has restarted, and lost the rest.
             self._store(Fault.EXPERT_SILENT)
 
