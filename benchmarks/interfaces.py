@@ -31,7 +31,7 @@ def seconds(*words: object) -> str:
     begin = time.perf_counter()
     process = subprocess.Popen([*COMMAND, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    return f"{time.perf_counter() - begin:.1f} s, {usage.ru_maxrss / 2**20:.2f} GB" if status == 0 else "failed"
+    return f"{time.perf_counter() - begin:.3g} s, {usage.ru_maxrss / 2**20:.2f} GB" if status == 0 else "failed"
 
 
 def write_configs(folder: Path) -> dict[str, Path]:
@@ -109,7 +109,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         time_ros(folder / "ros")
-        print(f"`--help`: {seconds('--help')}")
+        print(f"`--help`: {seconds('--help').split(',')[0]}")
         columns = {name: time_robot(config, folder / name) for name, config in write_configs(folder).items()}
     print("| |", *(f"{name} |" for name in columns), f"\n|---|{'---|' * len(columns)}")
     for row in columns["7 joints"]:
