@@ -12,12 +12,12 @@ from importlib import import_module
 from pathlib import Path
 
 from robot_learning.errors import exit_status
-from robot_learning.ros.table import DEFAULT_NAMESPACE, NODES, Options
+from robot_learning.ros.table import DEFAULT_NAMESPACE, END_SIGNALS, NODES, Options
 
 
 def _spin(name: str, options: Options, ros_arguments: list[str]) -> int:
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in END_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     parent = os.getppid()
     os.environ.update(options.environment())
@@ -47,6 +47,9 @@ def _spin(name: str, options: Options, ros_arguments: list[str]) -> int:
         node.destroy_node()
         return int(node.exit_status)
     finally:
+        # Python drops its handlers as it exits, and a repeated Ctrl-C would then kill a node that has ended well.
+        for number in END_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         rclpy.try_shutdown()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from robot_learning.errors import InputError
 
 DEFAULT_NAMESPACE = "/robot_learning"
+END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 NODES = {
     "guard": "GuardNode",
     "perception": "PerceptionNode",

@@ -7,7 +7,7 @@ import sys
 import time
 
 from robot_learning.ros.loading import check_options
-from robot_learning.ros.table import Options
+from robot_learning.ros.table import END_SIGNALS, Options
 
 KILL_AFTER = 10.0
 """[s] after the signal to end. The guard of a real robot is never killed."""
@@ -21,7 +21,7 @@ def up(options: Options, subset: str = "") -> int:
     check_options(options, learner="learner" in commands)
     print(f"Starting {', '.join(commands)}. The first use of a robot compiles its model.", file=sys.stderr)
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in END_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     environment = os.environ | options.environment()
     nodes = {
