@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from robot_learning.control.lqr import lqr as lqr
     from robot_learning.control.lqr import time_varying_lqr as time_varying_lqr
     from robot_learning.errors import InputError as InputError
+    from robot_learning.robots.custom import CustomRobot as CustomRobot
     from robot_learning.robots.model import load_model as load_model
     from robot_learning.runs.run import Run as Run
 
 _MODULES = {
+    "CustomRobot": "robots.custom",
     "ILQR": "control.ilqr",
     "InputError": "errors",
     "QuadraticCost": "control.costs",

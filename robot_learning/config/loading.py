@@ -12,7 +12,7 @@ import yaml
 from pydantic import ValidationError
 
 from robot_learning.config.description import read_description
-from robot_learning.config.schema import Config, Section
+from robot_learning.config.schema import KIND_DEFAULTS, Config, Section, family, kinds_of
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
 
@@ -40,12 +40,18 @@ class Setup:
     path: Path
     config: Config
     urdf: str
+    """Empty for a kind that has none."""
     reference: bytes | None
 
     @property
     def dt(self) -> float:
         """The control period [s]."""
         return 1 / self.config.robot.rate_hz
+
+    @property
+    def reference_name(self) -> str:
+        """The reference's path, for messages."""
+        return str(self.path.parent / str(self.config.task.reference))
 
     @property
     def digest(self) -> str:
@@ -120,6 +126,21 @@ def _explain(problems: Sequence[Mapping[str, Any]]) -> str:
     return f"`{key or 'top level'}`: {problem['msg'].removeprefix('Value error, ')}{got}.{meaning}"
 
 
+def _for_its_kind(path: Path, config: Config) -> Config:
+    """Return the config with its kind's defaults, if it has only keys of that kind."""
+    kind, data = family(config.robot.kind), config.model_dump(exclude_unset=True)
+    for name, keys in data.items():
+        for key in keys:
+            if kind not in (kinds := kinds_of(type(getattr(config, name)).model_fields[key])):
+                raise InputError(f"{path}: `{name}.{key}` is only for the kind {' or '.join(kinds)}. Remove it.")
+    if kind == "arm" and not config.robot.urdf:
+        raise InputError(f"{path}: `robot.urdf` is missing; add it. A URDF or xacro file.")
+    for key, value in KIND_DEFAULTS[kind].items():
+        section, name = key.split(".")
+        data.setdefault(section, {}).setdefault(name, value)
+    return Config.model_validate(data)
+
+
 def load_setup(source: str | Path) -> Setup:
     """Read a YAML file, or the bundled config of that name.
 
@@ -133,7 +154,7 @@ def load_setup(source: str | Path) -> Setup:
             raise InputError(f"{source}: no such file. Give a YAML file or a bundled config: {', '.join(bundled)}.")
         path = bundled[str(source).lower()]
     try:
-        config = Config.model_validate(yaml.load(read_input(path, max_megabytes=1), _Loader))
+        config = _for_its_kind(path, Config.model_validate(yaml.load(read_input(path, max_megabytes=1), _Loader)))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}. Fix the YAML there; indent with spaces.") from error
@@ -148,6 +169,7 @@ def load_setup(source: str | Path) -> Setup:
             raise InputError(f"{path}: `{key}`: there is no file {located}. Paths are relative to the config.")
         return located
 
-    urdf = read_description(locate("robot.urdf", config.robot.urdf), config.robot.xacro_arguments)
+    robot = config.robot
+    urdf = read_description(locate("robot.urdf", robot.urdf), robot.xacro_arguments) if robot.urdf else ""
     reference = locate("task.reference", config.task.reference) if config.task.reference else None
     return Setup(path, config, urdf, read_input(reference, max_megabytes=200) if reference else None)

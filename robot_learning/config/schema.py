@@ -1,12 +1,82 @@
-"""Every config key, once, with its unit, bounds and meaning."""
+"""Every config key, once, with its unit, bounds and meaning, and the kinds of robot that it is for."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.fields import FieldInfo
 
 MAX_DELAY = 0.05
 """The longest delay from command to effect that a model can hold [s]."""
+KIND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "arm": {},
+    "helicopter": {
+        "robot.rate_hz": 50,
+        "task.kind": "funnel",
+        "task.laps": 1.5,
+        "task.duration": 10,
+        "control.tube": 0.5,
+        "control.abort_error": 2.0,
+        "learning.episodes": 3,
+        "ros.state_topic": "/odom",
+        "ros.command_topic": "/commands",
+        "sim.mass": (0.8, 1.2),
+        "sim.motor_gain": (0.75, 1.25),
+        "sim.lag": (0.03, 0.08),
+        "sim.delay_steps": (1, 1),
+        "sim.position_noise": 0.01,
+        "sim.velocity_noise": 0.02,
+        "sim.unmodelled": (0.5, 1.5),
+    },
+    "car": {
+        "robot.rate_hz": 50,
+        "task.kind": "line",
+        "control.tube": 0.25,
+        "control.abort_error": 0.8,
+        "learning.episodes": 5,
+        "ros.state_topic": "/odom",
+        "ros.command_topic": "/commands",
+        "sim.mass": (0.85, 1.3),
+        "sim.lag": (0.04, 0.15),
+        "sim.delay_steps": (1, 1),
+        "sim.position_noise": 0.005,
+        "sim.velocity_noise": 0.02,
+    },
+    "segway": {
+        "control.tube": 0.1,
+        "learning.episodes": 4,
+        "sim.delay_steps": (1, 1),
+        "sim.position_noise": 1e-4,
+        "sim.velocity_noise": 1e-3,
+    },
+    "class": {"robot.rate_hz": 100, "control.tube": 0.1, "learning.episodes": 4, "sim.position_noise": 1e-4},
+}
+"""The kinds, with the defaults in which each differs from an arm. `class` is a user's own."""
+
+
+def family(kind: str) -> str:
+    """Return the key of `KIND_DEFAULTS` for a value of `robot.kind`."""
+    return "class" if ":" in kind else kind
+
+
+def _only(*kinds: str) -> Any:
+    return Field(json_schema_extra={"kinds": list(kinds)})
+
+
+def kinds_of(field: FieldInfo) -> list[str]:
+    """Return the kinds that a key is for."""
+    extra: Any = field.json_schema_extra
+    return list(extra["kinds"] if extra else KIND_DEFAULTS)
+
+
+def _kind(value: str) -> str:
+    name, built_in = value.strip(), [kind for kind in KIND_DEFAULTS if kind != "class"]
+    if name.lower() in built_in:
+        return name.lower()
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
+        raise ValueError(f"choose from {', '.join(built_in)}, or name a class as module:Class")
+    return name
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -31,9 +101,13 @@ Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Interval = Annotated[tuple[Number, Number], AfterValidator(_ordered)]
 Draw = Annotated[tuple[NonNegative, NonNegative], BeforeValidator(_range), AfterValidator(_ordered)]
+Factor = Annotated[tuple[Positive, Positive], BeforeValidator(_range), AfterValidator(_ordered)]
 Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
 PerJoint = Positive | list[Positive] | dict[str, Positive]
 """One value for all joints, a list in the order of `robot.joints`, or values by joint name."""
+Pose = Number | list[Number] | dict[str, Number]
+ARM, JOINTED = _only("arm"), _only("arm", "segway", "class")
+HELICOPTER, CAR, VEHICLES = _only("helicopter"), _only("car"), _only("helicopter", "car")
 
 
 class Section(BaseModel):
@@ -67,43 +141,53 @@ class Tool(Section):
 class RobotSection(Section):
     """What the user believes about the robot."""
 
-    kind: Annotated[Literal["arm"], _any_case] = Field(description="`arm`: any fixed-base URDF.")
-    urdf: Path = Field(description="A URDF or xacro file.")
-    xacro_arguments: dict[str, str | bool] = Field(default={}, description="Values for the xacro file's arguments.")
-    joints: list[str] | None = Field(
+    kind: Annotated[str, AfterValidator(_kind)] = Field(
+        description="`arm` (any fixed-base URDF), `helicopter`, `car`, `segway`, or your own `module:Class`."
+    )
+    urdf: Annotated[Path | None, ARM] = Field(default=None, description="A URDF or xacro file. An arm needs one.")
+    xacro_arguments: Annotated[dict[str, str | bool], ARM] = Field(default={}, description="Values for the xacro file's arguments.")
+    joints: Annotated[list[str] | None, ARM] = Field(
         default=None,
         min_length=1,
         description="The joints of the state, and the order of commands. Default: every movable joint "
         "that mimics no other. The rest are locked at zero, or at the limit nearest to it.",
     )
-    passive: list[str] = Field(default=[], description="Those of `joints` that have no motor.")
-    command: Annotated[Literal["effort"], _any_case] = Field(default="effort", description="What the driver takes.")
-    driver_adds_gravity: bool | None = Field(
+    passive: Annotated[list[str], ARM] = Field(default=[], description="Those of `joints` that have no motor.")
+    command: Annotated[Annotated[Literal["effort"], _any_case], ARM] = Field(default="effort", description="What the driver takes.")
+    driver_adds_gravity: Annotated[bool | None, ARM] = Field(
         default=None,
         description="Whether the driver adds the URDF's gravity torque. Hardware has no default; else false.",
     )
-    rate_hz: Number = Field(default=200.0, ge=50, le=2000, description="The rate of the driver's state messages [Hz].")
+    rate_hz: Number = Field(default=200.0, ge=20, le=2000, description="The rate of the driver's state messages [Hz].")
     delay: Number = Field(
         default=0.0, ge=0, le=MAX_DELAY, description="The known delay of commands [s]; it is refitted."
     )
-    rotor_inertia: NonNegative | list[NonNegative] | dict[str, NonNegative] = Field(
+    rotor_inertia: Annotated[NonNegative | list[NonNegative] | dict[str, NonNegative], ARM] = Field(
         default=0.0, description="Known rotor inertia at the joint [kg·m², or kg]; it is refitted."
     )
-    tool: Tool = Tool()
+    tool: Annotated[Tool, ARM] = Tool()
+    physics: Annotated[bool, ARM] = Field(
+        default=True,
+        description="With false, the URDF gives only the joints and their limits, and all dynamics are learned. "
+        "For up to three joints, with `task.goal`.",
+    )
+    parameters: Annotated[dict[str, Number | list[Number]], _only("helicopter", "car", "segway", "class")] = Field(
+        default={}, description="Your robot's values of the model's parameters, by name; docs/robots.md lists them."
+    )
 
 
 class LimitsSection(Section):
     """Limits narrow the URDF's, and stand in where it has none or zero."""
 
-    position: list[Interval] | dict[str, Interval] | None = Field(
-        default=None, description="[lower, upper] [rad, or m]."
+    position: Annotated[list[Interval] | dict[str, Interval] | None, _only("arm", "helicopter", "segway", "class")] = Field(
+        default=None, description="[lower, upper] [rad, or m]. A helicopter's are of `x`, `y` and `z`."
     )
-    velocity: PerJoint | None = Field(default=None, description="Speed [rad/s, or m/s].")
-    acceleration: PerJoint | None = Field(
+    velocity: Annotated[PerJoint | None, JOINTED] = Field(default=None, description="Speed [rad/s, or m/s].")
+    acceleration: Annotated[PerJoint | None, JOINTED] = Field(
         default=None,
         description="For references and braking [rad/s², or m/s²]. Default: from the effort left by gravity.",
     )
-    effort: PerJoint | None = Field(default=None, description="Command [N·m, or N].")
+    effort: PerJoint | None = Field(default=None, description="Command [N·m, or N, or the input's own unit].")
     effort_rate: PerJoint | None = Field(
         default=None, description="Change of command [N·m/s, or N/s]. Default: the effort limit in 50 ms."
     )
@@ -112,14 +196,38 @@ class LimitsSection(Section):
 class TaskSection(Section):
     """What the robot is to follow."""
 
+    kind: Annotated[Literal["funnel", "hover", "line", "race"] | None, _any_case, VEHICLES] = Field(
+        default=None,
+        description="A helicopter's `funnel` or `hover`. A car follows the centre `line`, or finds its own to `race`.",
+    )
     reference: Path | None = Field(
         default=None,
-        description="A CSV file: column `time` [s], then a column per joint. Default: random smooth moves.",
+        description="A CSV file: `time` [s], then a column per joint; a helicopter's `time`, `x`, `y`, `z` and `yaw`; "
+        "a car's track. Default: the kind's own motion; an arm's is random smooth moves.",
     )
-    home: Number | list[Number] | dict[str, Number] | None = Field(
-        default=None, description="Where random moves start and end [rad, or m]. Default: the middle of the limits."
+    goal: Annotated[Pose | None, ARM] = Field(
+        default=None,
+        description="A pose to reach from `home` and hold for the last second, by any motion, as in a swing-up. "
+        "For a URDF with `robot.passive` joints.",
     )
-    duration: Number = Field(default=5.0, ge=2, le=600, description="The length of a random move [s].")
+    home: Annotated[Pose | None, JOINTED] = Field(
+        default=None, description="Where moves start and end [rad, or m]. Default: the middle of the limits."
+    )
+    duration: Annotated[Number, _only("arm", "helicopter", "segway", "class")] = Field(
+        default=5.0, ge=2, le=600, description="The length of a random move, a hover, or a try at a goal [s]."
+    )
+    laps: Annotated[Number, VEHICLES] = Field(
+        default=1.0, ge=1, le=100, description="Of the funnel or the track, in each episode."
+    )
+    track: Annotated[int, CAR] = Field(
+        default=0, ge=0, strict=True, description="The seed of the generated track, where there is no `reference`."
+    )
+    speed: Annotated[Number, CAR] = Field(
+        default=6.0, ge=0.5, le=20, description="The speed on the `line`, or the top speed of a `race` [m/s]."
+    )
+    grip: Annotated[Number, CAR] = Field(
+        default=0.9, ge=0.05, le=1, description="The car goes slower than `speed` rather than use more of its grip."
+    )
 
 
 class ControlSection(Section):
@@ -128,7 +236,7 @@ class ControlSection(Section):
     expert: Annotated[Literal["ilqr", "lqr"], _any_case] = Field(
         default="ilqr", description="`ilqr` plans within the limits; `lqr` is time-varying LQR about the reference."
     )
-    bandwidth: Positive | None = Field(
+    bandwidth: Annotated[Positive | None, ARM] = Field(
         default=None,
         description="The stiffness that the cost asks for on a learned model [rad/s]. "
         "Default: a quarter of `rate_hz`, at most 50, and less where the delay is long.",
@@ -140,17 +248,26 @@ class ControlSection(Section):
 class LearningSection(Section):
     """The episodic learner."""
 
+    method: Annotated[Literal["dpi", "model_dagger", "batch", "local_dpi", "robust_dpi", "daclyf"], _any_case] = Field(
+        default="dpi", description="`dpi` is this package's. The others are published methods; see docs/methods.md."
+    )
     episodes: int = Field(default=6, ge=1, le=100_000, strict=True, description="Passes of the reference, in total.")
     policy_iterations: int = Field(
         default=6, ge=1, le=1000, strict=True, description="Natural-gradient steps after each episode."
     )
+    batch: int = Field(
+        default=5, ge=1, le=1000, strict=True, description="Episodes on a plant for each step of `local_dpi`."
+    )
+    plants: int = Field(default=7, ge=2, le=100, strict=True, description="The drawn plants of `robust_dpi`.")
+    policy_step: Positive = Field(default=0.1, description="The policy's trust region in those two, as a KL divergence.")
+    expert_step: Positive = Field(default=1.0, description="The expert's trust region in those two.")
 
 
 class RosSection(Section):
     """The real driver's topics. The simulator never uses them."""
 
     state_topic: Topic = Field(
-        default="/joint_states", description="`sensor_msgs/JointState`, with positions and stamps."
+        default="/joint_states", description="`sensor_msgs/JointState`, or a vehicle's `nav_msgs/Odometry`; stamped."
     )
     command_topic: Topic = Field(
         default="/forward_effort_controller/commands", description="`std_msgs/Float64MultiArray`."
@@ -169,18 +286,18 @@ class LogSection(Section):
 class SimSection(Section):
     """How the simulated robot differs from its model. The seed draws from each [lower, upper]; a number is exact."""
 
-    payload: Draw | None = Field(
+    payload: Annotated[Draw | None, ARM] = Field(
         default=None,
         description="Mass at the tool [kg]. Default: a third to all of 3 kg, or of what a small robot carries.",
     )
-    friction: Draw = Field(
+    friction: Annotated[Draw, ARM] = Field(
         default=(0.01, 0.03), description="Sticking friction, as a share of the joint's torque scale."
     )
-    damping: Draw = Field(default=(0.01, 0.03), description="Viscous friction at 1 rad/s, as a share of that scale.")
-    rotor_inertia: Draw = Field(
+    damping: Annotated[Draw, ARM] = Field(default=(0.01, 0.03), description="Viscous friction at 1 rad/s, as a share of that scale.")
+    rotor_inertia: Annotated[Draw, ARM] = Field(
         default=(0.5, 1.5), description="In units of 15% of the joint's inertia plus 1% of the largest joint's."
     )
-    motor_gain: Draw = Field(default=(0.85, 1.15), description="Torque delivered over torque asked for.")
+    motor_gain: Annotated[Draw, _only("arm", "helicopter")] = Field(default=(0.85, 1.15), description="What an input does, over what the model says.")
     delay_steps: Annotated[
         tuple[Annotated[int, Field(ge=0)], Annotated[int, Field(le=100)]],
         BeforeValidator(_range),
@@ -188,10 +305,36 @@ class SimSection(Section):
     ] = Field(default=(1, 2), description="Control steps from a command to its effect.")
     position_noise: NonNegative = Field(default=5e-5, description="Standard deviation [rad, or m].")
     velocity_noise: NonNegative = Field(default=5e-3, description="Standard deviation [rad/s, or m/s].")
-    unmodelled: Draw = Field(
-        default=(0.01, 0.03), description="A smooth torque that no parameter explains, as a share of the torque scale."
+    attitude_noise: Annotated[NonNegative, VEHICLES] = Field(default=0.005, description="Standard deviation [rad].")
+    gyro_noise: Annotated[NonNegative, VEHICLES] = Field(default=0.01, description="Standard deviation [rad/s].")
+    start_noise: Annotated[NonNegative, ARM] = Field(
+        default=0.0, description="Standard deviation of each entry of the state in which it is put."
     )
-    unmodelled_kind: Annotated[Literal["cable", "tangle"], _any_case] = Field(
+    mass: Annotated[Factor, _only("arm", "helicopter", "car")] = Field(
+        default=(1.0, 1.0), description="A factor on the mass, or on each link's."
+    )
+    size: Annotated[Factor, ARM] = Field(
+        default=(1.0, 1.0), description="A factor on how far each link's mass lies from its joint."
+    )
+    lag: Annotated[Draw, VEHICLES] = Field(default=(0.0, 0.0), description="Of the rotor, or of the steering [s].")
+    centre_of_gravity: Annotated[NonNegative, HELICOPTER] = Field(
+        default=0.01, description="The most that it is off along each axis [m]."
+    )
+    wind: Annotated[Draw, HELICOPTER] = Field(default=(4.0, 4.0), description="Level, from a drawn direction [m/s].")
+    gusts: Annotated[NonNegative, HELICOPTER] = Field(
+        default=0.3, description="Their standard deviation on each axis [m/s]; they last about a second."
+    )
+    grip: Annotated[Factor, CAR] = Field(default=(0.6, 1.0), description="The tyres' coefficient of friction.")
+    steering_offset: Annotated[NonNegative, CAR] = Field(default=0.05, description="The most that it is off [rad].")
+    parameter_error: Annotated[NonNegative, _only("segway", "class")] = Field(
+        default=0.1, lt=1, description="The most that each parameter is off, as a share of it."
+    )
+    unmodelled: Annotated[Draw, _only("arm", "helicopter")] = Field(
+        default=(0.01, 0.03),
+        description="What no parameter explains. An arm's is a smooth torque, as a share of the torque scale. "
+        "A helicopter's rotor flaps back in the airflow, which rolls and pitches it by up to this [rad/s²].",
+    )
+    unmodelled_kind: Annotated[Literal["cable", "tangle"], _any_case, ARM] = Field(
         default="cable",
         description="`cable`: a wave in two joints' positions. `tangle`: a saturating function of all "
         "positions and speeds, which the model cannot express, so there is no oracle.",
@@ -209,3 +352,12 @@ class Config(Section):
     ros: RosSection = RosSection()
     log: LogSection | None = None
     sim: SimSection = SimSection()
+
+    def applicable(self) -> dict[str, Any]:
+        """Return every key that this kind of robot has, as plain data."""
+        data, kind = self.model_dump(mode="json"), family(self.robot.kind)
+        for name, section in self:
+            for key, field in type(section).model_fields.items() if section else ():
+                if kind not in kinds_of(field):
+                    del data[name][key]
+        return data

@@ -40,15 +40,19 @@ def _header(name: str, lines: Sequence[str], columns: Sequence[str]) -> tuple[in
     return line, separator, places, len(cells)
 
 
-def read_columns(name: str, data: bytes, columns: Sequence[str]) -> tuple[Array, list[int]]:
-    """Return the (rows, columns) values, and the line of the file that each row is on."""
+def text_lines(name: str, data: bytes) -> list[str]:
+    """Return a file's lines."""
     try:
-        lines = io.StringIO(data.decode("utf-8-sig"), newline=None).read().split("\n")
+        return io.StringIO(data.decode("utf-8-sig"), newline=None).read().split("\n")
     except UnicodeDecodeError as error:
         raise InputError(f"{name}: not UTF-8 text. Save it as CSV in UTF-8.") from error
+
+
+def read_columns(name: str, lines: Sequence[str], columns: Sequence[str], first: int = 1) -> tuple[Array, list[int]]:
+    """Return the (rows, columns) values, and the line of the file that each row is on; `lines` begin at `first`."""
     header, separator, places, width = _header(name, lines, columns)
     rows, numbers = [], []
-    for number, line in enumerate(lines[header + 1 :], header + 2):
+    for number, line in enumerate(lines[header + 1 :], header + 1 + first):
         if line.lstrip().startswith("# ") or not line.strip(SEPARATORS + '"'):
             continue
         cells = _cells(line, separator) if separator == " " or '"' in line else line.split(separator)

@@ -1,12 +1,17 @@
 """From a model to a version: the cost, the Lyapunov function's seed, and the holding gains.
 
-The cost weighs acceleration rather than torque, which gives every joint the same bandwidth
-whatever its inertia. A diagonal torque cost would make a light wrist far too aggressive.
+Where every joint has a motor, the cost weighs acceleration rather than torque, which gives each the
+same bandwidth whatever its inertia. A diagonal torque cost would make a light wrist far too
+aggressive. Any other robot brings its weights, as its objective.
 """
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.control.expert import tube_level
+from robot_learning.control.governor import Governor
 from robot_learning.control.lqr import lqr
 from robot_learning.control.policy import initial_weights
 from robot_learning.control.rig import Rig, Tracking
@@ -18,6 +23,13 @@ NOMINAL_BANDWIDTH, HOLDING_BANDWIDTH, NOMINAL_OBSERVER = 0.5, 0.5, 0.7
 SURPRISES = (0.1, 0.14, 0.2, 0.3, 0.42)
 """Levels of the Kalman filter's process noise. At level s, each step's random acceleration is s times
 what the rate's noise alone would suggest, and the disturbance's random step is s times that again."""
+MEMORY = 20.0
+"""Without a motor for each coordinate, LQR discounts over this time [s]: a crude model may not be controllable."""
+
+
+def surprises(rig: Rig) -> tuple[float, ...]:
+    """Return the levels to choose from. Noisier sensors than an arm's, or a pole's free swing, call for more."""
+    return (0.04, 0.07, *SURPRISES, 0.7) if rig.robot.objective else SURPRISES
 
 
 def full_bandwidth(rig: Rig, delay: float) -> float:
@@ -36,21 +48,49 @@ def cost_weights(rig: Rig, bandwidth: float) -> dict[str, Array]:
     }
 
 
-def _regulate(rig: Rig, model: Model, weights: dict[str, Array]) -> tuple[Array, Array, Tracking]:
-    """Return LQR's value and its gains from error to acceleration, at the robot's home."""
-    home, n, m = rig.robot.home, rig.robot.error_size, rig.robot.input_size
-    shared = rig.timing, model.weights
-    rest = Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, *shared))
-    (F,) = rig.dynamics.linearize(home, rest.feedforward, rest.context, *shared)
-    R = rest.response.T * weights["acceleration_weights"] @ rest.response + np.diag(weights["input_weights"])
-    Q = np.diag(weights["error_weights"])
-    regulator = lqr(F[:n, :n], F[:n, n + 1 : n + 1 + m], rig.dt * Q, rig.dt * (R + R.T) / 2)
-    return regulator.value, rest.response @ regulator.gains, rest
+def _weights(rig: Rig, delay: float, share: float, holding: bool = False) -> dict[str, Array]:
+    """Return the cost for a share of the full bandwidth."""
+    if not (objective := rig.robot.objective):
+        return cost_weights(rig, share * full_bandwidth(rig, delay))
+    return {
+        "error_weights": objective.holding if holding else objective.errors + objective.steadiness,
+        "acceleration_weights": np.zeros(rig.robot.rate_size),
+        "input_weights": objective.inputs / (share**4 if rig.goal is None else 1),
+    }
+
+
+@dataclass(frozen=True)
+class _Regulation:
+    """LQR about one state."""
+
+    value: Array
+    gains: Array
+    """From error to acceleration."""
+    trim: Array
+    """From a constant slip of the state in each step to the command that best answers it."""
+    about: Tracking
+
+
+def _regulate(rig: Rig, model: Model, weights: dict[str, Array], state: Array) -> _Regulation:
+    n, m, shared = rig.robot.error_size, rig.robot.input_size, (rig.timing, model.weights)
+    (following,) = rig.dynamics.drift(state, np.array([rig.dt]))
+    about = Tracking(*rig.dynamics.feedforward(state, state, following, rig.calm, *shared))
+    (F,) = rig.dynamics.linearize(state, about.feedforward, about.context, *shared)
+    R = about.response.T * weights["acceleration_weights"] @ about.response + np.diag(weights["input_weights"])
+    reached = np.eye(n)[-m:] * rig.robot.lags  # Where inputs lag, the cost is on u − reached·e.
+    fading = np.exp(-rig.dt / MEMORY) if rig.robot.objective else 1.0
+    B, R = fading * F[:n, n + 1 : n + 1 + m], rig.dt * (R + R.T) / 2
+    A = fading * F[:n, :n] + B @ reached
+    regulator = lqr(A, B, rig.dt * np.diag(weights["error_weights"]), R)
+    P, closed = regulator.value, A + B @ regulator.gains
+    trim = -np.linalg.solve(R + B.T @ P @ B, B.T @ np.linalg.solve(np.eye(n) - closed.T, P))
+    return _Regulation(P, about.response @ (regulator.gains + reached), trim, about)
 
 
 def observer_gains(rig: Rig, gain: float) -> Array:
     """Return estimator gains that take measurements as they are, with d += gain·M·(v − v_predicted)/dt."""
-    return np.array([[1, 0], [0, 1], [0, gain / rig.dt]])[..., None] * np.ones(rig.robot.rate_size)
+    measured = np.arange(rig.robot.rate_size) < len(rig.robot.coordinates)
+    return np.array([[1, 0], [0, 1], [0, gain / rig.dt]])[..., None] * measured
 
 
 def kalman_gains(rig: Rig, sensing: Sensing, surprise: float) -> Array:
@@ -69,17 +109,38 @@ def kalman_gains(rig: Rig, sensing: Sensing, surprise: float) -> Array:
 
 
 def design_version(
-    rig: Rig, model: Model, number: int, bandwidth: float | None = None, estimator_gains: Array | None = None
+    rig: Rig, model: Model, number: int, share: float | None = None, estimator_gains: Array | None = None
 ) -> Version:
-    """Return a version of `model` whose policy is untrained. Number 0 is tuned for a model that may be far off."""
-    robot, full = rig.robot, full_bandwidth(rig, model.delay)
-    weights = cost_weights(rig, bandwidth or (full if number else NOMINAL_BANDWIDTH * full))
-    value, _, rest = _regulate(rig, model, weights)
-    _, hold_gains, _ = _regulate(rig, model, cost_weights(rig, HOLDING_BANDWIDTH * full))
+    """Return a version of `model` whose policy is untrained, at a share of the full bandwidth.
+
+    Number 0 is tuned for a model that may be far off.
+    """
+    robot, objective = rig.robot, rig.robot.objective
+    cruise, share = objective.cruise if objective else robot.home, share or (1.0 if number else NOMINAL_BANDWIDTH)
+    weights = _weights(rig, model.delay, share)
+    moving = _regulate(rig, model, weights, cruise)
+    still = cruise if rig.goal is None else robot.home
+    hold = _regulate(rig, model, _weights(rig, model.delay, HOLDING_BANDWIDTH, holding=True), still)
     if estimator_gains is None:
-        plain = observer_gains(rig, min(NOMINAL_OBSERVER * full * rig.dt, 0.2))
+        plain = observer_gains(rig, min(NOMINAL_OBSERVER * full_bandwidth(rig, model.delay) * rig.dt, 0.2))
         estimator_gains = kalman_gains(rig, model.sensing, SURPRISES[-1]) if model.sensing else plain
-    return Version(
+    control = weights | {
+        "terminal_value": moving.value,
+        "hold_gains": hold.gains,
+        "estimator_gains": estimator_gains,
+        "step_error": np.zeros(robot.error_size),
+    }
+    if objective:
+        holding = _weights(rig, model.delay, share, holding=True)
+        control["holding_error_weights"] = holding["error_weights"]
+        control["holding_terminal_value"], control["hold_trim"] = _regulate(rig, model, holding, still).value, hold.trim
+        extent = np.sqrt(np.linalg.inv(moving.value).diagonal() * tube_level(rig, moving.value))
+        scales = np.minimum(extent, 10 * rig.config.control.tube), np.abs(moving.about.response) @ robot.limits.input
+        policy = initial_weights(len(moving.about.features), moving.gains, scales[0], scales[1] + 1e-9)
+    else:
+        scales = weights["error_weights"] ** -0.5, weights["acceleration_weights"] ** -0.5
+        policy = initial_weights(len(moving.about.features), hold.gains, *scales)
+    version = Version(
         number=number,
         digest=rig.digest,
         origin=rig.origin,
@@ -87,20 +148,23 @@ def design_version(
         rate_lag=model.sensing.rate_lag if model.sensing else 0.0,
         gain_error=0.5,
         model=robot.parameters.named(model.weights),
-        control={
-            **weights,
-            "terminal_value": value,
-            "hold_gains": hold_gains,
-            "estimator_gains": estimator_gains,
-            "step_error": np.zeros(robot.error_size),
-        },
-        policy=initial_weights(
-            len(rest.features), hold_gains, weights["error_weights"] ** -0.5, weights["acceleration_weights"] ** -0.5
-        ),
+        control=control,
+        policy=policy,
     )
+    return version if rig.goal is None else replace(version, control=control | Governor(rig, version).search())
+
+
+def exploring(version: Version, size: Array, period: float, relative: float = 0.0, time_share: float = 1.0) -> Version:
+    """Return the version with uniform noise on its commands, for the first `time_share` of each episode.
+
+    The noise is up to `size` plus `relative` times the command's norm, and is drawn anew every `period` [s].
+    """
+    noise = {"noise_size": np.array([size, np.full_like(size, relative)]), "noise_timing": np.array([period, time_share])}
+    return replace(version, control=version.control | noise)
 
 
 def nominal_version(rig: Rig) -> Version:
-    """Return version 0: the URDF as it is, with the one step of delay that every driver has, or more if known."""
-    delay = max(rig.config.robot.delay, rig.dt)
-    return design_version(rig, Model(rig.dynamics, rig.robot.parameters.nominal, delay), 0)
+    """Return version 0: the model as it is given, with the step of delay that every driver has, or more if known."""
+    delay, objective = max(rig.config.robot.delay, min(rig.dt, 0.02)), rig.robot.objective
+    version = design_version(rig, Model(rig.dynamics, rig.robot.parameters.nominal, delay), 0)
+    return exploring(version, objective.probing, objective.probing_period) if objective else version

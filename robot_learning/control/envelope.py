@@ -14,14 +14,14 @@ APPROACH_RATE, CORRECTION_RATE = 10.0, 60.0
 
 
 @njit(cache=True)
-def _excess(lower: Array, upper: Array, braking: Array, share: float, x: Array, following: Array) -> Array:
+def _excess(
+    joints: np.ndarray, lower: Array, upper: Array, braking: Array, share: float, x: Array, following: Array
+) -> Array:
     excess, pose = np.zeros(len(braking)), len(x) - len(braking)
-    for i in range(len(braking)):
-        least, most = lower[pose + i], upper[pose + i]
-        if i < pose:
-            below, above = max(following[i] - lower[i], 0.0), max(upper[i] - following[i], 0.0)
-            least = max(least, -np.sqrt(braking[i] * below), -APPROACH_RATE * below)
-            most = min(most, np.sqrt(braking[i] * above), APPROACH_RATE * above)
+    for i in joints:
+        below, above = max(following[i] - lower[i], 0.0), max(upper[i] - following[i], 0.0)
+        least = max(lower[pose + i], -np.sqrt(braking[i] * below), -APPROACH_RATE * below)
+        most = min(upper[pose + i], np.sqrt(braking[i] * above), APPROACH_RATE * above)
         now, then = x[pose + i], following[pose + i]
         excess[i] = then - min(max(then, now + share * (least - now)), now + share * (most - now))
     return excess
@@ -63,9 +63,10 @@ class Envelope:
         share = np.repeat([POSITION_MARGIN, (1 - SPEED_SHARE) / 2], [pose, robot.rate_size])
         margin = share * np.where(np.isfinite(span), span, 0)
         self.lower, self.upper = limits.lower + margin, limits.upper - margin
-        self._constants = self.lower, self.upper, limits.acceleration, min(CORRECTION_RATE * dt, 0.5)
+        joints = np.array(robot.direct, int)
+        self._constants = joints, self.lower, self.upper, limits.acceleration, min(CORRECTION_RATE * dt, 0.5)
         self.excess(robot.home, robot.home)  # Compiles.
 
     def excess(self, state: Array, following: Array) -> Array:
-        """Return the part of the next state's rates that is too much; zero if all is well."""
+        """Return the part of the next state's rates that is too much, for joints with a motor; zero if all is well."""
         return _excess(*self._constants, state, following)

@@ -3,6 +3,9 @@
 It sends a feedback law that outlasts several solves, so a late solve never makes a late command.
 The law's gains and value function are time-varying LQR's about the reference. Those of the
 constrained solve are nearly deadbeat wherever a limit is active, which no delayed robot tolerates.
+
+A robot with a motor for every coordinate takes the target as its reference, and iLQR finds the way
+back to it. For any other, iLQR is the governor that makes the reference.
 """
 
 import math
@@ -12,6 +15,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.control.costs import StateLimits
 from robot_learning.control.envelope import Envelope
+from robot_learning.control.governor import Governor
 from robot_learning.control.ilqr import Plan
 from robot_learning.control.planner import Planner
 from robot_learning.control.rig import Rig
@@ -21,37 +25,50 @@ from robot_learning.records.version import Version
 
 REPLAN_PERIOD, LAW_DURATION, HORIZON = 0.04, 0.16, 0.2
 """[s]"""
+STRAYED = 0.1
+"""With the expert alone in control, the governor plans from the robot's own state once V is above this."""
+
+
+def tube_level(rig: Rig, value: Array) -> float:
+    """Return the largest level of eᵀ·value·e within which no tracked coordinate's error exceeds the tube."""
+    return float(rig.config.control.tube**2 / np.linalg.inv(value).diagonal()[rig.robot.tracked].max())
 
 
 class Expert:
-    """Follows the reference that it was given, holds its end, and with none holds where the robot is."""
+    """Follows the target that it was given, holds its end, and with none holds where the robot is."""
 
     def __init__(self, rig: Rig, version: Version) -> None:
-        self._rig = rig
-        self._horizon, self._knots = math.ceil(HORIZON / rig.dt), math.ceil(LAW_DURATION / rig.dt)
-        envelope = Envelope(rig.robot, rig.dt)
-        limits = StateLimits(envelope.lower, envelope.upper)
-        self._regulator = Planner(rig, version, self._horizon)
-        self._optimiser = (
-            Planner(rig, version, self._horizon, [limits]) if rig.config.control.expert == "ilqr" else None
-        )
-        self.reference: Reference | None = None
+        self._rig, self._knots = rig, math.ceil(LAW_DURATION / rig.dt)
+        self._governor = Governor(rig, version) if rig.robot.objective else None
+        self._horizon = self._governor.horizon if self._governor else math.ceil(HORIZON / rig.dt)
+        self._regulator, self._optimiser = Planner(rig, version, self._horizon), None
+        if rig.config.control.expert == "ilqr" and not self._governor:
+            envelope = Envelope(rig.robot, rig.dt)
+            self._optimiser = Planner(rig, version, self._horizon, [StateLimits(envelope.lower, envelope.upper)])
+        self.target: Reference | None = None
         self.trust = 0.0
         self.failure = ""
         """Why the last solve failed, if it did."""
+        self._noise: Array | None = None
+        self._value = np.zeros((rig.robot.error_size,) * 2)
         self.adopt(version)
         self.plan(Estimate(0.0, version.number, rig.robot.home, rig.calm))  # Compiles.
         self.follow(None, 0.0)
 
     def adopt(self, version: Version) -> None:
         """Switch to a version."""
-        for planner in filter(None, (self._regulator, self._optimiser)):
-            planner.adopt(version)
+        holding = self.target is None or len(self.target.states) == 1
+        for planner in (self._regulator, self._optimiser, self._governor):
+            if planner:
+                planner.adopt(version, holding)
         self.version, self._planned = version, -np.inf
 
-    def follow(self, reference: Reference | None, trust: float) -> None:
-        """Track `reference`, and give the policy the share `trust` of the command."""
-        self.reference, self.trust, self._planned = reference, trust, -np.inf
+    def follow(self, target: Reference | None, trust: float, noise: Array | None = None) -> None:
+        """Track `target`, and give the policy the share `trust` of the command. `noise` has a row for each step."""
+        if self._governor and self.target is None:
+            self._governor.forget()
+        self.target, self.trust, self._noise = target, trust, noise
+        self.adopt(self.version)
 
     def stay(self, state: Array) -> None:
         """Hold this state at rest."""
@@ -60,29 +77,56 @@ class Expert:
     def plan(self, estimate: Estimate) -> Law | None:
         """Return a new law if one is due and can be found."""
         rig, solver, version = self._rig, self._regulator.solver, self.version
-        elapsed = estimate.stamp - self._planned
+        elapsed, time = estimate.stamp - self._planned, estimate.stamp + version.delay
         if estimate.version != version.number or 0 <= elapsed < REPLAN_PERIOD - rig.dt / 2:
             return None
-        reference = self.reference or Reference(rig.robot.braking(estimate.state, rig.dt)[-1:], rig.dt)
-        ahead = reference.sample(estimate.stamp + version.delay, self._horizon + 1)
+        self._planned, self.failure = -np.inf, ""
+        target = self.target or Reference(rig.robot.braking(estimate.state, rig.dt)[-1:], rig.dt)
+        if not (reference := self._govern(self._governor, target, estimate) if self._governor else target):
+            return None
+        ahead = reference.sample(time, self._horizon + 1)
         feedforward = self._regulator.aim(ahead, estimate.disturbance)
         if not (local := solver.local_expert(ahead, feedforward)):
-            self._planned, self.failure = -np.inf, "LQR about the reference has no solution."
+            self.failure = "LQR about the reference has no solution."
             return None
-        self._planned, self.failure = estimate.stamp, ""
         value, offsets, gains = solver.value_hessian, local.offsets, local.gains
         if self._optimiser and (plan := self._optimise(self._optimiser, estimate, ahead, elapsed)):
             (planned_error,) = rig.dynamics.difference(plan.states[:-1], ahead[:-1])
             offsets = plan.inputs - feedforward - (gains @ planned_error[..., None])[..., 0]
-        # The largest level set within which no coordinate's error exceeds the tube.
-        level = rig.config.control.tube**2 / np.linalg.inv(value).diagonal()[: len(rig.robot.coordinates)].max()
-        # The window keeps to the reference's own grid, so that it is interpolated only once.
-        start = reference.start + math.floor((estimate.stamp - reference.start) / rig.dt) * rig.dt
-        window = reference.sample(start, self._knots + math.ceil(version.delay / rig.dt) + 3)
-        knots = slice(self._knots)
+        self._planned, self._value, knots = estimate.stamp, value / tube_level(rig, value), slice(self._knots)
         return Law(
-            estimate.stamp, version.number, self.trust, start, window, offsets[knots], gains[knots], value / level
+            estimate.stamp,
+            version.number,
+            self.trust,
+            *self._window(reference, estimate.stamp),
+            offsets[knots],
+            gains[knots],
+            self._value,
+            *self._window(target, estimate.stamp),
+            self._noise_from(round((estimate.stamp - target.start) / rig.dt)),
         )
+
+    def _window(self, motion: Reference, stamp: float) -> tuple[float, Array]:
+        """Return the part that a law needs. It keeps to the motion's own grid, so that it is interpolated only once."""
+        dt = self._rig.dt
+        start = motion.start + math.floor((stamp - motion.start) / dt) * dt
+        return start, motion.sample(start, self._knots + math.ceil(self.version.delay / dt) + 3)
+
+    def _noise_from(self, step: int) -> Array:
+        if self._noise is None:
+            return np.zeros((0, 2, self._rig.robot.input_size))
+        return self._noise[np.clip(step + np.arange(self._knots), 0, len(self._noise) - 1)]
+
+    def _govern(self, governor: Governor, target: Reference, estimate: Estimate) -> Reference | None:
+        """Return the reference. It goes on from the last one, unless the robot has strayed and the policy may be helped."""
+        time, start = estimate.stamp + self.version.delay, estimate.state
+        if self.target and governor.reference:
+            planned = governor.reference.sample(time, 1)[0]
+            (error,) = self._rig.dynamics.difference(estimate.state, planned)
+            if self.trust == 1 or error @ self._value @ error <= (1 if self.trust else STRAYED):
+                start = planned
+        self.failure = governor.plan(target, time, start, estimate.disturbance)
+        return governor.reference
 
     def _optimise(self, planner: Planner, estimate: Estimate, ahead: Array, elapsed: float) -> Plan | None:
         """Return iLQR's plan, warm-started from the last one if that converges.

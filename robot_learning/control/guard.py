@@ -27,7 +27,7 @@ AT_REST = 0.1
 @dataclass(frozen=True)
 class _Choice:
     controller: Controller
-    reference: Reference
+    target: Reference
     asked: Array
     command: Array
     context: Array
@@ -85,7 +85,8 @@ class Guard:
             self._pending = None
             self.hear(self._heard[Law])
         self._period = stamp - self._stamp
-        self._stamp, self._state, self._estimate = stamp, state, self._own.update(stamp, state)
+        self._stamp, self._estimate = stamp, self._own.update(stamp, state)
+        self._state = self._rig.completed(state, self._own.state[self._rig.robot.measured_size :])
         if not 0 < self._period < SILENCE + self._rig.dt:
             self.stop(Fault.STATE_STALE if self._period > 0 else Fault.CLOCK_JUMPED)
             self._hold, self._law = None, None
@@ -111,7 +112,7 @@ class Guard:
     def at_rest(self) -> bool:
         """Whether the last measured state is all but still."""
         rest = self._rig.robot.braking(self._state, self._rig.dt)[-1]
-        return bool(np.abs(self._rig.pose_errors(self._state, rest)).max() <= AT_REST * self._rig.config.control.tube)
+        return bool(np.abs(self._rig.tracked_errors(self._state, rest)).max() <= AT_REST * self._rig.config.control.tube)
 
     def refusal(self) -> str:
         """Return why the robot may not start, or nothing."""
@@ -159,7 +160,7 @@ class Guard:
             lyapunov=choice.lyapunov,
             filtered=choice.filtered,
             state=self._state,
-            desired=choice.reference.sample(self._stamp, 1)[0],
+            desired=choice.target.sample(self._stamp, 1)[0],
             asked=choice.asked,
             sent=sent,
             sliding=sliding,
@@ -171,8 +172,11 @@ class Guard:
             self.stop(Fault.STATE_STALE)
         if self._sent is None:
             return None
-        rest = self._rig.robot.braking(self._estimate.state, self._rig.dt)[-1]
-        command = self._bounded(self._track(rest, rest, rest, self._estimate.disturbance)[0])
+        rig, estimate = self._rig, self._estimate
+        stop = Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt)
+        # A vehicle does not stop unless it is braked; an arm on a wrong model is safer if only held.
+        now, following = stop.sample(silence if rig.robot.lags else stop.duration, 2)
+        command = self._bounded(self._track(now, now, following, estimate.disturbance)[0])
         if np.isfinite(command).all():
             self._sent = command
         return self._sent
@@ -197,9 +201,16 @@ class Guard:
 
     def _brake(self) -> _Choice:
         rig, estimate, time = self._rig, self._estimate, self._stamp + self.version.delay
+        if self._hold and rig.robot.objective:  # After a skid or a tumble, going back would be no way to stop.
+            (error,) = self._difference(estimate.state, self._hold.sample(time, 1)[0])
+            self._hold = self._hold if np.abs(error[rig.robot.tracked]).max() <= rig.config.control.tube else None
         self._hold = self._hold or Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt, time)
-        tracking = Tracking(*self._track(estimate.state, *self._hold.sample(time, 2), estimate.disturbance))
-        asked = tracking.feedforward + tracking.demand @ (self.version.control["hold_gains"] @ tracking.error)
+        now, following, control = *self._hold.sample(time, 2), self.version.control
+        tracking = Tracking(*self._track(estimate.state, now, following, estimate.disturbance))
+        asked = tracking.feedforward + tracking.demand @ (control["hold_gains"] @ tracking.error)
+        if "hold_trim" in control:  # No feed-forward follows this stop exactly, so lean against what it leaves.
+            (slip,) = self._difference(self._step(now, tracking.feedforward, tracking.context)[0], following)
+            asked += control["hold_trim"] @ slip
         return _Choice(
             Controller.HOLD, self._hold, asked, self._bounded(asked, tracking.feedforward), tracking.context.copy()
         )
@@ -208,30 +219,44 @@ class Guard:
         message = self._heard.get(kind)
         return message if message and (message.stamp, message.version) == (self._stamp, self.version.number) else None
 
+    def _too_far(self, state: Array, error: Array, target: Reference, time: float) -> bool:
+        """Return whether the robot has left its reference, or a governor has led it away from a motion to follow."""
+        rig, tracked = self._rig, self._rig.robot.tracked
+        worst = np.abs(error[tracked]).max()
+        if rig.robot.objective and rig.goal is None:
+            worst = max(worst, np.abs(self._difference(state, target.sample(time, 1)[0])[0][tracked]).max())
+        return bool(worst > rig.config.control.abort_error)
+
     def _follow(self, law: Law) -> _Choice | None:
         """Return the expert's command, blended with the policy's behind the filter; None after stopping."""
         rig, heard, proposal = self._rig, self._fresh(Estimate), self._fresh(Proposal)
         estimate = heard if isinstance(heard, Estimate) else self._estimate
-        reference = Reference(law.reference, rig.dt, law.reference_start)
-        now, following = reference.sample(self._stamp + self.version.delay, 2)
+        time, target = self._stamp + self.version.delay, Reference(law.target, rig.dt, law.target_start)
+        now, following = Reference(law.reference, rig.dt, law.reference_start).sample(time, 2)
         tracking = Tracking(*self._track(estimate.state, now, following, estimate.disturbance))
         error, context = tracking.error, tracking.context.copy()
         knot = min(max(round((self._stamp - law.stamp) / rig.dt), 0), len(law.gains) - 1)
         asked = tracking.feedforward + law.offsets[knot] + law.gains[knot] @ error
         if not np.isfinite(asked).all():
             self.stop(Fault.COMMAND_NOT_FINITE)
-        elif np.abs(error[: len(rig.robot.coordinates)]).max() > rig.config.control.abort_error:
+        elif self._too_far(estimate.state, error, target, time):
             self.stop(Fault.ERROR_TOO_LARGE)
         if not self.running:
             return None
         self._hold, expert, value = None, self._bounded(asked, tracking.feedforward), float(error @ law.value @ error)
+
+        def explored(command: Array) -> Array:
+            return command + [1, np.linalg.norm(command)] @ law.noise[knot] if len(law.noise) else command
+
         if not (law.trust and isinstance(proposal, Proposal) and np.isfinite(proposal.command).all()):
-            return _Choice(Controller.EXPERT, reference, asked, expert, context, lyapunov=value)
+            if len(law.noise):
+                expert = self._bounded(asked := explored(asked), tracking.feedforward)
+            return _Choice(Controller.EXPERT, target, asked, expert, context, lyapunov=value)
 
         def next_error(command: Array) -> Array:
             return self._difference(self._step(estimate.state, command, context)[0], following)[0].copy()
 
-        wish, asked = asked, law.trust * proposal.command + (1 - law.trust) * asked
+        wish, asked = asked, explored(law.trust * proposal.command + (1 - law.trust) * asked)
         # V falls under the expert's command only if the rate limit lets the guard return to it at once.
         near = toward(wish, asked, wish, self._largest_change)
         reach = 1.0 if (near == asked).all() else float(np.abs(near - wish).max() / np.abs(asked - wish).max())
@@ -240,4 +265,4 @@ class Guard:
         share = allowed_share(law.value, value, *ends, version.control["step_error"], version.gain_error)
         if share < 1:
             command = expert + share * (command - expert)
-        return _Choice(Controller.POLICY, reference, asked, command, context, law.trust, value, 1 - reach * share)
+        return _Choice(Controller.POLICY, target, asked, command, context, law.trust, value, 1 - reach * share)

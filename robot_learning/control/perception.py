@@ -45,7 +45,7 @@ class Perception:
 
     def __init__(self, rig: Rig, version: Version) -> None:
         robot, self._rig = rig.robot, rig
-        self._scales = np.array([robot.limits.acceleration, robot.hidden_inertia])
+        self._scales = np.array(np.broadcast_arrays(robot.limits.acceleration, robot.hidden_inertia))
         self._needed = math.ceil(2 * MAX_DELAY / rig.dt + LONGEST_GAP) + 4
         self._stamps = np.zeros(8 * self._needed)
         self._sent = np.zeros((8 * self._needed, robot.input_size + robot.rate_size))
@@ -75,6 +75,11 @@ class Perception:
         self._correct = rig.dynamics.correct.bind(*constants, rig.timing, model.weights)
         self._balance: BoundKernel = balance
 
+    @property
+    def state(self) -> Array:
+        """The estimate at the time of the last measurement."""
+        return self._state
+
     def record(self, stamp: float, command: Array, sliding: Array) -> None:
         """Note the command that was sent in answer to the measurement of `stamp`."""
         if self._count and stamp <= self._stamps[self._count - 1]:
@@ -89,6 +94,9 @@ class Perception:
     def update(self, stamp: float, state: Array) -> Estimate:
         """Return the estimate for a measured state."""
         rig, nv, gap = self._rig, self._rig.robot.rate_size, stamp - self._stamp
+        lagged = self._sent[self._count - 1, : rig.robot.input_size] if self._count else self._state[-rig.robot.input_size :]
+        self.expected = state = rig.completed(state, lagged)
+        """What the model had predicted of the measurement, where it could."""
         # The state is at the time of the measured rates, so the commands are that much further ahead.
         delay, predicted = self._version.delay + self._version.rate_lag, state
         if self._count:
@@ -96,8 +104,8 @@ class Perception:
             model = rig.dynamics.narrow_step.address, self._weights, *history
             # Until the first command acts, brakes or another controller hold the robot.
             if 0.25 < gap / rig.dt <= LONGEST_GAP and self._stamp - delay >= self._stamps[0]:
-                expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)
-                corrected, force = self._correct(expected, state, self._disturbance)
+                self.expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)
+                corrected, force = self._correct(self.expected, state, self._disturbance)
                 state, self._disturbance = corrected.copy(), self._disturbance.copy()
                 self._disturbance[:nv] += force * min(rig.dt / gap, 1.0)
                 mean_command(*history, self._stamp - delay, stamp - delay, self._applied)

@@ -17,7 +17,10 @@ ITERATIONS = 8
 
 
 class TrackingCost(Cost):
-    """Weighs the error, and the command's departure from the feed-forward and the acceleration that it causes."""
+    """Weighs the error, and the command's departure from the feed-forward and the acceleration that it causes.
+
+    Where inputs lag, the departure is from the value reached, so that a steady command costs nothing.
+    """
 
     def __init__(self) -> None:
         self.columns: dict[str, slice] = {}
@@ -29,7 +32,7 @@ class TrackingCost(Cost):
 
         n, m, nv = robot.error_size, robot.input_size, robot.rate_size
         error = robot.difference(x, data("reference", robot.state_size))
-        departure = u - data("feedforward", m)
+        departure = u - data("feedforward", m) - (error[-m:] if robot.lags else 0)
         acceleration = ca.reshape(data("response", nv * m), m, nv).T @ departure
         return [
             (error, ca.reshape(data("error_weights", n * n), n, n)),
@@ -49,13 +52,19 @@ class Planner:
         self._data = {name: self.solver.problem.table[:, columns] for name, columns in cost.columns.items()}
         self.adopt(version)
 
-    def adopt(self, version: Version) -> None:
-        """Take a version's model and cost."""
+    def adopt(self, version: Version, holding: bool = False) -> None:
+        """Take a version's model and cost; with `holding`, its cost for keeping still, if it has one of its own."""
+        control = version.control
+        own = "holding_" if holding and "holding_error_weights" in control else ""
         self.solver.problem.weights[:] = self._rig.model(version).weights
         for name in ("acceleration_weights", "input_weights"):
-            self._data[name][:-1] = self._rig.dt * version.control[name]
-        self._data["error_weights"][:-1] = self._rig.dt * np.diag(version.control["error_weights"]).ravel()
-        self._data["error_weights"][-1] = version.control["terminal_value"].ravel()
+            self._data[name][:-1] = self._rig.dt * control[name]
+        self._data["error_weights"][:-1] = self._rig.dt * np.diag(control[f"{own}error_weights"]).ravel()
+        self.end_with(control[f"{own}terminal_value"])
+
+    def end_with(self, value: Array) -> None:
+        """Set the Hessian of the cost to go from the horizon's end."""
+        self._data["error_weights"][-1] = value.ravel()
 
     def aim(self, reference: Array, disturbance: Array) -> Array:
         """Track these horizon + 1 states from now on; return the feed-forward commands."""

@@ -71,7 +71,9 @@ class Policy:
         np.maximum(parts[3][..., (nv := len(self._rig.calm) // 2) :], 0, out=parts[3][..., nv:])  # Added inertia.
         if not rows.size:
             return np.zeros((0, len(self._limit)))
-        return self._command(Tracking(*self._rig.dynamics.feedforward(*parts, self._rig.timing, self._model.weights)))
+        tracking = Tracking(*self._rig.dynamics.feedforward(*parts, self._rig.timing, self._model.weights))
+        with np.errstate(all="ignore"):  # Far from any real state, a model can be singular.
+            return np.nan_to_num(self._command(tracking))
 
     def _command(self, tracking: Tracking) -> Array:
         correction, m = (

@@ -1,10 +1,18 @@
 """The robot's side of an episode: start it when asked, and keep its steps until the learner has them."""
 
+import math
+
+import numpy as np
+
+from robot_learning.arrays import Array
 from robot_learning.control.expert import Expert
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.records.messages import Controller, Request, Step
 from robot_learning.records.seeds import Stream, generator
+
+PATIENCE = 10.0
+"""An episode begins after this long [s] even if the robot has not settled at its start."""
 
 
 class Recorder:
@@ -16,19 +24,37 @@ class Recorder:
         self.steps: list[Step] = []
         self.finished = True
         self._last: Step | None = None
-        self._end = 0.0
+        self._end, self._asked = 0.0, math.inf
 
     def request(self, request: Request) -> None:
         """Begin the episode, if it is new and the robot is running on its version. Asking again is harmless."""
         last = self._last
         if not self.finished or request.episode == self.episode or not last or last.controller == Controller.HOLD:
             return
-        if last.version == self._expert.version.number == request.version:
-            rng = generator(request.seed, Stream.REFERENCE, request.episode)
-            reference = self._task.episode(rng, last.desired, last.stamp + self._rig.dt, probing=not request.version)
-            self._expert.follow(reference, request.trust)
+        if not last.version == self._expert.version.number == request.version:
+            return
+        self._asked = min(self._asked, last.stamp)
+        if self._task.ready(last.state) or last.stamp - self._asked > PATIENCE:
+            rng, probing = generator(request.seed, Stream.REFERENCE, request.episode), not request.version
+            weights = self._rig.model(self._expert.version).weights
+            # A governor may have been holding the robot a little away from its target.
+            rest = last.state if self._rig.robot.objective else last.desired
+            target = self._task.episode(rng, rest, last.stamp + self._rig.dt, probing, weights)
+            self._expert.follow(target, request.trust, self._exploration(rng, target.states, probing))
             self.episode, self.steps, self.finished = request.episode, [], False
-            self._end = reference.start + reference.duration
+            self._end, self._asked = target.start + target.duration, math.inf
+
+    def _exploration(self, rng: np.random.Generator, states: Array, probing: bool) -> Array | None:
+        """Return the version's noise for each step, as `Law.noise` has it, with the task's own probes."""
+        control, steps = self._expert.version.control, np.arange(len(states))
+        if "noise_size" not in control:
+            return None
+        period, share_of_time = control["noise_timing"]
+        draws = rng.uniform(-1, 1, (len(steps), 1, self._rig.robot.input_size))
+        noise = draws[steps // max(round(period / self._rig.dt), 1)] * control["noise_size"]
+        noise[round(share_of_time * (len(steps) - 1)) :] = 0
+        noise[:, 0] += self._task.probes(states) if probing else 0
+        return noise
 
     def hear(self, step: Step) -> None:
         """Take the guard's next step."""
@@ -36,8 +62,9 @@ class Recorder:
         if not self.finished:
             self.steps.append(step)
             self.finished = holding or step.stamp >= self._end - 1.5 * self._rig.dt
-            expert.trust *= not self.finished
-        if holding and expert.reference:
+            if self.finished and expert.target:
+                expert.stay(self._task.rest_after(expert.target.states[-1]))
+        if holding and expert.target:
             expert.follow(None, 0.0)
-        elif not holding and not expert.reference:
-            expert.stay(step.desired)
+        elif not holding and not expert.target:
+            expert.stay(self._task.rest_after(step.desired))

@@ -21,7 +21,7 @@ class Rig:
         self.robot = build_robot(setup)
         self.dynamics = Dynamics(self.robot)
         self.timing = control_timing(self.dt)
-        self.digest = setup.digest
+        self.digest = setup.digest + self.robot.fingerprint
         self.calm = np.zeros(2 * self.robot.rate_size)
         """No disturbance."""
 
@@ -36,13 +36,27 @@ class Rig:
             )
         return Model(self.dynamics, self.robot.parameters.join(version.model), version.delay)
 
-    def pose_errors(self, states: Array, desired: Array) -> Array:
-        """Return the pose's part of states ⊖ desired."""
-        return self.dynamics.difference(states, desired)[0][..., : len(self.robot.coordinates)]
+    @property
+    def goal(self) -> Array | None:
+        """The state to reach by any motion, if the task is of that sort."""
+        return self.robot.objective.goal if self.robot.objective else None
+
+    def tracked_errors(self, states: Array, desired: Array) -> Array:
+        """Return the part of states ⊖ desired that the tube bounds."""
+        return self.dynamics.difference(states, desired)[0][..., self.robot.tracked]
+
+    def deviations(self, states: Array, desired: Array) -> Array:
+        """Return a pass's tracking errors; on the way to a goal, only those of its last second."""
+        deviations = self.robot.deviation(self.dynamics.difference(states, desired)[0], desired)
+        return deviations if self.goal is None else deviations[-round(1 / self.dt) :]
 
     def rms_error(self, episode: Episode) -> float:
         """Return an episode's measured tracking error, over all steps and coordinates."""
-        return float(np.sqrt(np.mean(self.pose_errors(episode.streams["state"], episode.streams["desired"]) ** 2)))
+        return float(np.sqrt(np.mean(self.deviations(episode.streams["state"], episode.streams["desired"]) ** 2)))
+
+    def completed(self, measured: Array, lagged: Array) -> Array:
+        """Return a measurement as a state, with the values that the inputs have reached, which no sensor gives."""
+        return np.concatenate([measured[: self.robot.measured_size], lagged]) if self.robot.lags else measured
 
 
 class Tracking(NamedTuple):

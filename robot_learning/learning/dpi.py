@@ -22,8 +22,7 @@ from robot_learning.control.ilqr import LocalExpert
 from robot_learning.control.planner import Planner
 from robot_learning.control.policy import TRAINED, feedback
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
-from robot_learning.learning.imagination import Rollouts, Scenes, draw_scenes, imagine
+from robot_learning.learning.imagination import Practice, Rollouts, Scenes, imagine
 from robot_learning.records.version import Version
 
 SCENES, VALIDATION_SCENES = 96, 32
@@ -79,26 +78,27 @@ def natural_step(
     }
 
 
-def improve_policy(rig: Rig, task: Task, version: Version, rng: np.random.Generator) -> Improvement:
+def improve_policy(rig: Rig, practice: Practice, version: Version, rng: np.random.Generator) -> Improvement:
     """Improve a version's policy in that version's model."""
     steps, weights = math.ceil(SCENE_DURATION / rig.dt), rig.model(version).weights
     planner = Planner(rig, version, steps)
 
     def critique(policy: Mapping[str, Array], scenes: Scenes) -> tuple[Rollouts, list[LocalExpert | None]]:
         rollouts, experts = imagine(rig, weights, weights, policy, scenes), []
-        for i in range(len(scenes.starts)):
+        for i, value in enumerate(scenes.values):
             planner.aim(scenes.references[:, i], rig.calm)
+            planner.end_with(value)
             experts.append(planner.solver.local_expert(rollouts.states[:, i], rollouts.commands[:, i]))
         return rollouts, experts
 
-    validation = draw_scenes(rig, task, version, VALIDATION_SCENES, steps, rng)
+    validation = practice.scenes(VALIDATION_SCENES, steps, rng)
 
     def score(policy: Mapping[str, Array]) -> float:
         return float(np.mean([expert.cost if expert else np.inf for expert in critique(policy, validation)[1]]))
 
     checkpoints, costs = [version.policy], [score(version.policy)]
     for _ in range(rig.config.learning.policy_iterations):
-        rollouts, experts = critique(checkpoints[-1], draw_scenes(rig, task, version, SCENES, steps, rng))
+        rollouts, experts = critique(checkpoints[-1], practice.scenes(SCENES, steps, rng))
         sound = {i: expert for i, expert in enumerate(experts) if expert}
         if not sound:
             break

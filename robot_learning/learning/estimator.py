@@ -1,11 +1,19 @@
 """Choose how much the estimator trusts the model: little while it is crude, more as it proves good."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.control.design import SURPRISES, kalman_gains
+from robot_learning.control.design import SURPRISES, kalman_gains, surprises
 from robot_learning.control.rig import Rig
+from robot_learning.control.perception import Perception
+from robot_learning.records.episode import Episode
+from robot_learning.records.version import Version
 from robot_learning.robots.model import Sensing
+
+REPLAYED, SETTLING = 1000, 0.1
+"""The most steps that are replayed, and the share of them in which the filter may settle."""
 
 
 def choose_gains(rig: Rig, sensing: Sensing, misses: Array) -> Array:
@@ -27,3 +35,31 @@ def choose_gains(rig: Rig, sensing: Sensing, misses: Array) -> Array:
     best = np.zeros(rig.robot.rate_size, int)
     best[:n] = total.argmin(axis=0)
     return np.choose(best, gains)
+
+
+def likeliest_gains(rig: Rig, version: Version, sensing: Sensing, episode: Episode) -> Array:
+    """Return the Kalman gains under which an episode's measurements are likeliest, by replaying perception on it.
+
+    This is for a robot whose coordinates drive one another, so that none can be judged alone.
+    """
+    streams = [episode.streams[name][-REPLAYED:] for name in ("stamp", "state", "sent", "sliding")]
+
+    def surprise(gains: Array) -> float:
+        perception, expected = Perception(rig, replace(version, control=version.control | {"estimator_gains": gains})), []
+        for stamp, state, sent, sliding in zip(*streams, strict=True):
+            perception.update(stamp, state)
+            perception.record(stamp, sent, sliding)
+            expected.append(perception.expected)
+        (innovations,) = rig.dynamics.difference(streams[1], np.array(expected))
+        settled = innovations[round(SETTLING * len(expected)) :, : 2 * len(rig.robot.coordinates)]
+        return float(np.nan_to_num(np.log(np.mean(settled**2, axis=0) + 1e-30).sum(), nan=np.inf))
+
+    return min((kalman_gains(rig, sensing, level) for level in surprises(rig)), key=surprise)
+
+
+def step_error(rig: Rig, gains: Array, misses: Array) -> Array:
+    """Return how far, as an RMS, such misses move the estimate from the model's prediction in one step."""
+    n, errors = len(rig.robot.coordinates), np.zeros(rig.robot.error_size)
+    moved = np.einsum("ijn,tjn->tin", gains[:2, :, :n], misses[:, : 2 * n].reshape(-1, 2, n))
+    errors[: 2 * n] = np.sqrt(np.mean(moved**2, axis=0)).ravel()
+    return errors

@@ -1,6 +1,6 @@
 """Fit a model to episodes: physical weights and delay first, then a Bayesian residual.
 
-Maximum a posteriori by Gauss-Newton, from the URDF as the prior mean. Log-determinant barriers
+Maximum a posteriori by Gauss-Newton, from the given model as the prior mean. Log-determinant barriers
 keep inertias and friction physical. The posterior is Laplace's approximation.
 """
 
@@ -41,7 +41,7 @@ class _Fitter:
 
     def __init__(self, rig: Rig, data: Regression, delay: float) -> None:
         self.rig, self.data, self.layout = rig, data, rig.robot.parameters
-        self.prior = np.r_[self.layout.nominal, delay]
+        self.prior = np.r_[self.layout.join(data.extremes), delay]
         self.spread = np.r_[self.layout.spread, DELAY_SPREAD]
         self.values, self.fitted = self.prior.copy(), ~data.held_out
         self.rows = self.evaluate(self.values)
@@ -82,16 +82,18 @@ class _Fitter:
     def linearize(self) -> None:
         """Set each equation's whitened error and Jacobian, and the objective's gradient and factored Hessian."""
         self.free = free = np.flatnonzero(self.spread)
-        later = self.values.copy()
-        later[-1] += (nudge := 0.01 * self.rig.dt)
-        by_delay = (self.evaluate(later).error - self.rows.error) / nudge
+        # Delay and lags act through the history of commands, so their slopes are finite differences.
+        lags = np.arange(self.layout.size)[self.layout.slices["lag"]] if self.rig.robot.lags else []
+        times, nudge = np.r_[lags, self.layout.size].astype(int), 0.01 * self.rig.dt
+        later = [self.evaluate(self.values + nudge * (np.arange(len(self.values)) == i)).error for i in times]
+        by_time = (np.stack(later, axis=-1) - self.rows.error[..., None]) / nudge
         column = np.searchsorted(free, self.data.weight_of)
         self.gradient, hessian = (self.values - self.prior)[free] / self.spread[free], np.eye(len(free))
         self.equations = []
         for i, noise in enumerate(self.noise):
             own = (self.data.equation_of == i) & (self.spread[self.data.weight_of] > 0)
-            columns, scale = np.r_[column[own], len(free) - 1], self.rows.trust[:, i] / noise
-            jacobian = np.c_[self.rows.slopes[:, own], by_delay[:, i]] * self.spread[free[columns]] * scale[:, None]
+            columns, scale = np.r_[column[own], np.searchsorted(free, times)], self.rows.trust[:, i] / noise
+            jacobian = np.c_[self.rows.slopes[:, own], by_time[:, i]] * self.spread[free[columns]] * scale[:, None]
             self.equations.append((columns, jacobian))
             self.gradient[columns] += jacobian.T @ (scale * self.rows.error[:, i])
             hessian[np.ix_(columns, columns)] += jacobian.T @ jacobian

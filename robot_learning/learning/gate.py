@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from robot_learning.control.rig import Rig, Tracking
-from robot_learning.control.task import Task
 from robot_learning.learning.fit import Fit
-from robot_learning.learning.imagination import draw_scenes, imagine
+from robot_learning.learning.imagination import Practice, imagine
 from robot_learning.learning.regression import SPACING, Regression
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Controller
@@ -40,14 +39,14 @@ def held_out_ratio(data: Regression, candidate: Model, incumbent: Model) -> floa
     return float(np.exp(np.mean(np.log(errors[0] / errors[1]))))
 
 
-def success_rate(rig: Rig, task: Task, fit: Fit, version: Version, rng: np.random.Generator) -> float:
+def success_rate(rig: Rig, practice: Practice, fit: Fit, version: Version, rng: np.random.Generator) -> float:
     """Return the share of imagined episodes, on robots drawn from the posterior, that stay in the tube."""
     successes, steps = [], math.ceil(SCENE_DURATION / rig.dt)
     for _ in range(DRAWS):
-        scenes = draw_scenes(rig, task, version, SCENES, steps, rng)
+        scenes = practice.scenes(SCENES, steps, rng)
         errors = imagine(rig, fit.model.weights, fit.draw(rng), version.policy, scenes).tracking.error
         successes.append(
-            (np.abs(errors[..., : len(rig.robot.coordinates)]) <= rig.config.control.tube).all(axis=(0, 2))
+            (np.abs(errors[..., rig.robot.tracked]) <= rig.config.control.tube).all(axis=(0, 2))
         )
     return float(np.mean(successes))
 

@@ -7,13 +7,18 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.envelope import saturate
+from robot_learning.control.governor import Governor
 from robot_learning.control.policy import feedback
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.control.task import Task
+from robot_learning.learning.scheduling import Regulators, regulate_along
+from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 
 START_ERROR = 0.02
 """The spread of a start about its reference, as a share of the tube: as in use, and short of saturation."""
+PASSES, LONGEST_PASS = 12, 60.0
+"""How many are practised, and how much of each a governor plans [s]."""
 
 
 @dataclass(frozen=True)
@@ -22,17 +27,42 @@ class Scenes:
 
     references: Array  # (steps + 1, count, state_size)
     starts: Array  # (count, state_size)
+    values: list[Array]
+    """The Hessian of the cost to go from the end of each."""
 
 
-def draw_scenes(rig: Rig, task: Task, version: Version, count: int, steps: int, rng: np.random.Generator) -> Scenes:
-    """Draw `count` scenes of `steps` steps."""
-    passes = [task.draw(rng) for _ in range(max(count // 8, 1))]
-    chosen = [passes[i % len(passes)] for i in range(count)]
-    references = np.stack([one.sample(rng.uniform(0, one.duration), steps + 1) for one in chosen], axis=1)
-    errors = (
-        START_ERROR * rng.standard_normal((count, rig.robot.error_size)) / np.sqrt(version.control["error_weights"])
-    )
-    return Scenes(references, rig.dynamics.retract(references[0], errors)[0])
+class Practice:
+    """The references that a version's expert would give its policy, from which scenes are drawn.
+
+    Along a governor's references the best gains vary widely, so LQR's are kept too, with its values.
+    """
+
+    def __init__(self, rig: Rig, task: Task, version: Version, rng: np.random.Generator) -> None:
+        self._rig, self._scale, weights = rig, version.policy["error_scale"], rig.model(version).weights
+        self.passes = [task.practice(rng, weights).states for _ in range(PASSES)]
+        self._values = [version.control["terminal_value"][None]] * PASSES
+        self.regulators: list[Regulators] = []
+        if rig.robot.objective:
+            governor, longest = Governor(rig, version), round(LONGEST_PASS / rig.dt)
+            starts = self._near(np.array([states[0] for states in self.passes]), rng)
+            targets = [np.vstack([start, own[1:longest]]) for start, own in zip(starts, self.passes, strict=True)]
+            self.passes = [governor.whole(Reference(target, rig.dt)).states for target in targets]
+            self.regulators = [regulate_along(rig, version, states) for states in self.passes]
+            self._values = [regulators.values for regulators in self.regulators]
+
+    def _near(self, states: Array, rng: np.random.Generator) -> Array:
+        errors = START_ERROR * self._scale * rng.standard_normal((len(states), len(self._scale)))
+        return self._rig.dynamics.retract(states, errors)[0]
+
+    def scenes(self, count: int, steps: int, rng: np.random.Generator) -> Scenes:
+        """Draw `count` scenes of `steps` steps."""
+        references, values = [], []
+        for i in rng.integers(PASSES, size=count):
+            rows = np.arange(steps + 1) + rng.integers(max(len(self.passes[i]) - steps, 1))
+            references.append(self.passes[i].take(rows, axis=0, mode="clip"))
+            values.append(self._values[i].take(rows[-1], axis=0, mode="clip"))
+        stacked = np.stack(references, axis=1)
+        return Scenes(stacked, self._near(stacked[0], rng), values)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from robot_learning.control.design import design_version
 from robot_learning.control.policy import TRAINED
-from robot_learning.control.task import Task
+from robot_learning.control.scoring import succeeded
+from robot_learning.tasks.build import build_task
+from robot_learning.learning.imagination import Practice
+from robot_learning.learning.scheduling import schedule_gains
 from robot_learning.learning import gate
 from robot_learning.learning.dpi import improve_policy
-from robot_learning.learning.estimator import choose_gains
+from robot_learning.learning.estimator import choose_gains, likeliest_gains, step_error
 from robot_learning.learning.fit import fit_model
 from robot_learning.learning.regression import MEMORY, Regression
 from robot_learning.records.episode import Episode
@@ -32,7 +35,7 @@ class Learner:
     """Keeps nothing that is not in the run folder, so it can be killed at any moment."""
 
     def __init__(self, run: RunWriter) -> None:
-        self.run, self._rig, self._task = run, run.rig, Task(run.rig)
+        self.run, self._rig, self._task = run, run.rig, build_task(run.rig)
         self.last = run.last_update()
         self.version = run.version(self.last.version)
         dynamics = self._rig.dynamics
@@ -59,13 +62,16 @@ class Learner:
         return self.last
 
     def _decide(self, episode: Episode) -> Update:
-        lineage, errors, trust = self.last.lineage, self.last.errors, self.last.trust
-        if len(lineage) > 1 and (reason := gate.did_worse(self._rig, episode, errors[-2])):
+        rig, lineage, errors, trust = self._rig, self.last.lineage, self.last.errors, self.last.trust
+        missed = rig.goal is not None and not succeeded(rig, episode.streams["state"], episode.streams["desired"])
+        # Until some version has reached the goal there is nothing to go back to, and every try is data.
+        searching = missed and not any(errors)
+        if len(lineage) > 1 and not searching and (reason := gate.did_worse(rig, episode, errors[-2])):
             return Update(episode.number, "rolled back", reason, lineage[:-1], errors[:-1], 0.0)
-        if not episode.fault:
-            errors, trust = [*errors[:-1], self._rig.rms_error(episode)], min(trust + TRUST_STEP, 1.0)
+        if not (episode.fault or missed):
+            errors, trust = [*errors[:-1], rig.rms_error(episode)], min(trust + TRUST_STEP, 1.0)
         figures: dict[str, float] = {}
-        candidate = self._candidate(episode.number, figures)
+        candidate = self._candidate(episode.number, figures, searching)
         if isinstance(candidate, str):
             return Update(episode.number, "kept", candidate, lineage, errors, trust * (len(lineage) > 1), figures)
         self.run.add_version(candidate)
@@ -82,10 +88,10 @@ class Learner:
             number -= 1
         return [self.run.episode(first) for first in self.last.lineage[1:2] if first <= number] + episodes
 
-    def _candidate(self, number: int, figures: dict[str, float]) -> Version | str:
+    def _candidate(self, number: int, figures: dict[str, float], searching: bool) -> Version | str:
         """Return a new version that has passed the gate, or why there is none."""
         rig, rng = self._rig, generator(self.run.seed, Stream.LEARNING, number)
-        data, incumbent = Regression(rig, self._recent(number)), rig.model(self.version)
+        data, incumbent = Regression(rig, episodes := self._recent(number)), rig.model(self.version)
         if not gate.enough(data):
             return "there is too little data to fit and test a model"
         try:
@@ -94,18 +100,26 @@ class Learner:
             if not figures["held_out_ratio"] < 1:
                 return "the refitted model predicts held-out data no better"
             assert data.sensing
-            gains = choose_gains(rig, data.sensing, data.misses(incumbent.weights, incumbent.delay))
-            version = design_version(rig, fit.model, number, estimator_gains=gains if self.version.number else None)
+            version = design_version(rig, fit.model, number)
         except (np.linalg.LinAlgError, ValueError) as error:
             return f"the refitted model is unusable ({error})"
-        step_error = np.sqrt(np.mean(data.misses(fit.model.weights, fit.model.delay) ** 2, axis=0))
-        control = {**version.control, "step_error": step_error}
-        policy = {**version.policy, **{name: self.version.policy[name] for name in TRAINED if self.version.number}}
-        version = replace(version, control=control, policy=policy, gain_error=gate.gain_error(rig, fit, rng))
-        improvement = improve_policy(rig, self._task, version, rng)
+        gains = version.control["estimator_gains"]
+        if rig.robot.objective:
+            gains = likeliest_gains(rig, version, data.sensing, max(reversed(episodes), key=lambda e: not e.fault))
+        elif self.version.number:
+            gains = choose_gains(rig, data.sensing, data.misses(incumbent.weights, incumbent.delay))
+        misses = data.misses(fit.model.weights, fit.model.delay)
+        control = version.control | {"estimator_gains": gains, "step_error": step_error(rig, gains, misses)}
+        version = replace(version, control=control, gain_error=gate.gain_error(rig, fit, rng))
+        practice = Practice(rig, self._task, version, rng)
+        if practice.regulators:
+            version = replace(version, policy=schedule_gains(version.policy, practice.regulators))
+        elif self.version.number:
+            version = replace(version, policy=version.policy | {name: self.version.policy[name] for name in TRAINED})
+        improvement = improve_policy(rig, practice, version, rng)
         version = replace(version, policy=improvement.policy)
         figures["policy_cost_before"], figures["policy_cost_after"] = improvement.costs[0], min(improvement.costs)
-        figures["success_rate"] = gate.success_rate(rig, self._task, fit, version, rng)
-        if figures["success_rate"] < gate.LEAST_SUCCESS:
+        figures["success_rate"] = gate.success_rate(rig, practice, fit, version, rng)
+        if figures["success_rate"] < gate.LEAST_SUCCESS and not searching:
             return f"its policy kept to the tube on only {figures['success_rate']:.0%} of the robots that fit the data"
         return version

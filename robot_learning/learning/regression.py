@@ -16,10 +16,12 @@ from robot_learning.control.perception import LONGEST_GAP
 from robot_learning.control.rig import Rig
 from robot_learning.learning.sensing import fit_sensing
 from robot_learning.records.episode import Episode
-from robot_learning.robots.delay import applied_commands
+from robot_learning.robots.delay import applied_commands, lagged_commands
 
 SMOOTHING, SPACING = 0.03, 0.06
 """The filter's standard deviation, and the time between the rows that are kept [s]."""
+SLOW = 0.025
+"""With steps longer than this [s], differences are sound as they are, and too few to smooth away."""
 SETTLING = 0.1
 """The start of an episode is skipped [s]: the commands then in force are not in its record."""
 HELD_OUT, HELD_OUT_PERIOD = 0.25, 1.5
@@ -49,7 +51,7 @@ def _piece(episode: Episode, seconds: float) -> _Piece | None:
     first = int(np.searchsorted(stamps, max(SETTLING, stamps[-1] - seconds)))
     if first >= end - 1:
         return None
-    width, periods = max(SMOOTHING, 2 * episode.dt), np.diff(stamps[first:])
+    width, periods = max(SMOOTHING, 2 * episode.dt) if episode.dt <= SLOW else SMOOTHING, np.diff(stamps[first:])
     middles = stamps[first:-1] + periods / 2
     centres = np.arange(stamps[first] + 4 * width, stamps[-1] - 4 * width, SPACING)
     begins, ends = np.searchsorted(middles, centres - 4 * width), np.searchsorted(middles, centres + 4 * width)
@@ -101,21 +103,30 @@ class Regression:
             seconds -= episode.seconds
         measured = [(piece.stamps[piece.first :], piece.states, piece.filter) for piece in self._pieces]
         self.sensing = fit_sensing(rig.dynamics, measured, rig.dt) if measured else None
+        motions = [(episode.streams["stamp"], episode.streams["state"]) for episode in episodes]
+        self.extremes = rig.robot.extremes(motions, self.sensing.rate_noise) if self.sensing else {}
+        """The blocks of weights that are measured, and not fitted."""
         self._lag = self.sensing.rate_lag if self.sensing else 0.0
         self._pieces = [
             replace(p, states=rig.dynamics.drift(p.states, np.array([-self._lag]))[0]) for p in self._pieces
         ]
         self.held_out = np.concatenate([np.zeros(0, bool)] + [piece.held_out for piece in self._pieces])
 
-    def _applied(self, piece: _Piece, delay: float) -> Array:
-        return applied_commands(piece.stamps, piece.commands, piece.stamps[piece.first :], delay + self._lag)
+    def _motion(self, piece: _Piece, weights: Array, delay: float) -> tuple[Array, Array, Array]:
+        """Return the states, the commands that acted between them, and the periods, for this delay and lag."""
+        robot, times, states = self._rig.robot, piece.stamps[piece.first :], piece.states
+        applied, periods = applied_commands(piece.stamps, piece.commands, times, delay + self._lag), np.diff(times)
+        if robot.lags:
+            lag, split = robot.parameters.named(weights)["lag"], robot.measured_size
+            states = np.hstack([states[:, :split], lagged_commands(states[0, split:], applied, periods, lag)])
+        return states, applied, periods
 
     def rows(self, weights: Array, delay: float) -> Rows:
         """Evaluate every row."""
         parts = []
         for piece in self._pieces:
-            periods = np.diff(piece.stamps[piece.first :])[:, None]
-            raw = self._kernel(piece.states[:-1], piece.states[1:], self._applied(piece, delay), periods, weights)
+            states, applied, periods = self._motion(piece, weights, delay)
+            raw = self._kernel(states[:-1], states[1:], applied, periods[:, None], weights)
             parts.append([piece.filter @ output for output in raw])
         error, slopes, doubt, inputs = (np.vstack(part) for part in zip(*parts, strict=True))
         return Rows(error, slopes, 1 / np.hypot(1, DOUBT_WEIGHT * doubt), inputs)
@@ -123,9 +134,9 @@ class Regression:
     def misses(self, weights: Array, delay: float) -> Array:
         """Return each measured state ⊖ its prediction from the one before, in the newest episode."""
         rig, piece = self._rig, self._pieces[0]
-        before, after = piece.states[:-1], piece.states[1:]
+        states, applied, periods = self._motion(piece, weights, delay)
         sliding = applied_commands(piece.stamps, piece.sliding, piece.stamps[piece.first :], delay + self._lag)
         context = np.hstack([np.tile(rig.calm, (len(sliding), 1)), sliding])
-        (predicted,) = rig.dynamics.step(before, self._applied(piece, delay), context, rig.timing, weights)
-        regular = np.abs(np.diff(piece.stamps[piece.first :]) / rig.dt - 1) < 0.5
-        return rig.dynamics.difference(after, predicted)[0][regular]
+        (predicted,) = rig.dynamics.step(states[:-1], applied, context, rig.timing, weights)
+        regular = np.abs(periods / rig.dt - 1) < 0.5
+        return rig.dynamics.difference(states[1:], predicted)[0][regular]

@@ -52,6 +52,7 @@ class Law(NamedTuple):
     """The expert's plan as feedback: k steps after `stamp`, u = feed-forward + offsets[k] + gains[k]·e.
 
     e is the estimate ⊖ the reference. The Lyapunov function is eᵀ·value·e, and 1 on the tube.
+    The target is what the task asks. The reference is that, or the nearest motion that the robot can make.
     """
 
     stamp: float
@@ -62,6 +63,9 @@ class Law(NamedTuple):
     offsets: Array  # (N, m)
     gains: Array  # (N, m, n)
     value: Array  # (n, n)
+    target_start: float
+    target: Array  # (rows, state_size)
+    noise: Array  # (N, 2, m), or no rows; exploration adds noise[k, 0] + |u|·noise[k, 1] to the command u
 
 
 class Proposal(NamedTuple):

@@ -14,7 +14,7 @@ class Plant(Protocol):
         """Put the robot in `state`, braked until the first command acts. `rng` draws the noise."""
 
     def measure(self) -> Array:
-        """Return the state as the sensors give it."""
+        """Return the state as the sensors give it, without the values of lagging inputs."""
 
     def true_state(self) -> Array:
         """Return the state without noise, for scoring."""

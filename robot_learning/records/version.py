@@ -24,7 +24,7 @@ class Version:
     """The blocks of `robot.parameters`."""
     control: dict[str, Array]
     """`error_weights`, `acceleration_weights` and `input_weights` of the cost; `terminal_value`;
-    `hold_gains`, from error to acceleration; `estimator_gains`; `step_error`, the model's RMS error over one step."""
+    `hold_gains`, from error to acceleration; `estimator_gains`; `step_error`, the estimate's RMS surprise over one step."""
     policy: dict[str, Array]
 
     @classmethod

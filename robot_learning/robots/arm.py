@@ -11,7 +11,8 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup, suggest
 from robot_learning.errors import InputError
-from robot_learning.robots.base import Limits, Robot
+from robot_learning.robots.base import Limits, Timing, affine
+from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.mechanism import Joint, read_mechanism
 from robot_learning.robots.parameters import Block, Cone
 from robot_learning.robots.rigid_body import Tree, pseudo_inertia
@@ -45,7 +46,7 @@ def _magnitude_limits(setup: Setup, name: str, joints: list[Joint], default: flo
     return np.array(limits, float)
 
 
-class Arm(Robot):
+class Arm(Jointed):
     """A tree of revolute, continuous and prismatic joints, with mimic and passive ones."""
 
     def __init__(self, setup: Setup) -> None:
@@ -60,9 +61,13 @@ class Arm(Robot):
         if not self.inputs:
             raise setup.error("robot.passive", "lists every joint. Leave out those that have a motor.")
         self.actuated = [self.coordinates.index(name) for name in self.inputs]
+        if not robot.passive and robot.rate_hz < 50:
+            raise setup.error("robot.rate_hz", "is too low to track with an arm. It needs at least 50.")
         self.pose_size = self.rate_size = len(joints)
         self.driver_adds_gravity = bool(robot.driver_adds_gravity)
         self.prismatic = np.array([joint.kind == "prismatic" for joint in joints])
+        self.units = tuple("m" if slides else "rad" for slides in self.prismatic)
+        self.direct = self.tracked = self.actuated
 
         position = _position_limits(setup, joints)
         self.wraps = ~np.isfinite(position[0])
@@ -71,11 +76,7 @@ class Arm(Robot):
         self._span = np.where(self.wraps, np.array([[-np.pi], [np.pi]]), position)
         self._units = np.where(self.prismatic, np.diff(self._span, axis=0)[0] / 4, 1.0)
         self.residual_units = np.concatenate([self._units, 2 * self._units])
-        home = zip(setup.per_joint("task.home", self.coordinates), self._span.mean(axis=0), strict=True)
-        self.home = np.array([middle if own is None else own for own, middle in home] + [0.0] * len(joints))
-        for name, value, (lower, upper) in zip(self.coordinates, self.home, position.T, strict=False):
-            if not lower < value < upper:
-                raise setup.error("task.home", f"`{name}` is at {value:g}. Move it inside ({lower:g}, {upper:g}).")
+        self.home = self.pose_of(setup, "task.home", self._span.mean(axis=0), position)
         rotor = np.array([value or 0.0 for value in setup.per_joint("robot.rotor_inertia", self.coordinates)])
 
         masses, gravities = self._survey(setup, rotor)
@@ -96,6 +97,11 @@ class Arm(Robot):
             input_rate=np.array([own or limit / 0.05 for own, limit in zip(rates, effort, strict=True)]),
         )
         self._declare_parameters(diagonals.mean(axis=0), rotor)
+        if robot.passive:
+            self.hidden_inertia = 0.0
+            self.plan_for(setup)
+        elif setup.config.task.goal is not None:
+            raise setup.error("task.goal", "is for a robot with `robot.passive` joints. Give `task.reference`.")
 
     def _survey(self, setup: Setup, rotor: Array) -> tuple[Array, Array]:
         """Return mass matrices and gravity torques at poses all over the limits."""
@@ -155,19 +161,25 @@ class Arm(Robot):
             cones += [Cone.above(name, i, -1e-3 * blocks[name].spread[i]) for name in ("damping", "friction")]
         self.declare(blocks, cones + [Cone.above("motor_gain", i, 0.2) for i in range(m)])
 
-    def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], lead: ca.SX) -> ca.SX:
+    def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX:
         q, v = x[: self.pose_size], x[self.pose_size :]
-        force = self.tree.inverse_dynamics(q, v, a, p["inertia"])
-        force += p["rotor_inertia"] * a + p["damping"] * (v + lead * a) + p["friction"] * sliding
+        ahead = v + step.lead * a
+        if self.objective:  # A joint that swings freely changes its speed too much in a step to ignore.
+            force = affine(self.tree.inverse_dynamics(q, ahead, a, p["inertia"]), a)
+        else:
+            force = self.tree.inverse_dynamics(q, v, a, p["inertia"])
+        force += p["rotor_inertia"] * a + p["damping"] * ahead + p["friction"] * sliding
         if self.driver_adds_gravity:
             rest = ca.SX.zeros(self.rate_size)
             u = u + self.tree.inverse_dynamics(q, rest, rest, ca.SX(self.tree.inertias.ravel()))[self.actuated]
         force[self.actuated] -= p["motor_gain"] * u
         return force
 
-    def mass_matrix(self, x: ca.SX, p: Mapping[str, ca.SX], lead: ca.SX) -> ca.SX:
+    def mass_matrix(self, x: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX | None:
+        if self.objective:
+            return None
         links = self.tree.mass_matrix(x[: self.pose_size], p["inertia"])
-        return links + ca.diag(p["rotor_inertia"] + lead * p["damping"])
+        return links + ca.diag(p["rotor_inertia"] + step.lead * p["damping"])
 
     def sliding(self, x: ca.SX, p: Mapping[str, ca.SX], dt: ca.SX) -> ca.SX:
         v = x[self.pose_size :]
@@ -182,38 +194,10 @@ class Arm(Robot):
     def doubt(self, x: ca.SX) -> ca.SX:
         return 1 / (1 + (x[self.pose_size :] / (STICKING_SPEED * self._units)) ** 8)
 
-    def difference(self, x: ca.SX, y: ca.SX) -> ca.SX:
-        e = x - y
-        for i in np.flatnonzero(self.wraps).tolist():
-            e[i] -= 2 * np.pi * ca.floor(e[i] / (2 * np.pi) + 0.5)
-        return e
-
-    def residual_inputs(self, x: ca.SX) -> ca.SX:
-        return x / self.residual_units
-
-    def periodic_inputs(self, count: int) -> np.ndarray:
-        return np.r_[self.wraps, np.zeros(self.rate_size, bool)]
-
-    def residual_partners(self, equation: int) -> list[int]:
-        return [equation, self.pose_size + equation]
-
-    def features(self, x: ca.SX) -> ca.SX:
-        z = self.residual_inputs(x)
-        return ca.vertcat(ca.sin(z[: self.pose_size]), ca.cos(z[: self.pose_size]), z[self.pose_size :])
-
     def point(self, x: ca.SX, link: str | None) -> ca.SX:
         if link and link not in self.tree.links:
             raise InputError(f"`{link}` is not a link of the URDF. {suggest(link, self.tree.links)}")
         return self.tree.point(x[: self.pose_size], link or self.mechanism.tool)
-
-    def braking(self, state: Array, dt: float) -> Array:
-        q, v = state[: self.pose_size], state[self.pose_size :]
-        stopping = np.abs(v) / self.limits.acceleration
-        t = np.minimum(dt * np.arange(int(min(stopping.max(), 10) / dt) + 2)[:, None], stopping)
-        slowing = np.sign(v) * self.limits.acceleration
-        states = np.hstack([q + v * t - slowing * t**2 / 2, v - slowing * t])
-        states[-1, self.pose_size :] = 0
-        return states
 
     def describe(self, p: Mapping[str, Array]) -> dict[str, float | list[float]]:
         return {

@@ -1,17 +1,20 @@
 """What a kind of robot tells the algorithms.
 
 A state is x = [pose, rates]. The pose may lie on a manifold, so errors live in its tangent,
-e = x ⊖ y, which may be shorter than x. Rates are velocities, then any actuator states.
+e = x ⊖ y, which may be shorter than x. Rates are a velocity for each coordinate and then, if the
+inputs lag, the value that each has reached. No sensor measures those.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.config.loading import Setup, suggest
 from robot_learning.robots.parameters import Block, Cone, Parameters
 
 RESIDUAL_SLOTS = 8
@@ -33,6 +36,68 @@ class Limits:
         return ((states < self.lower) | (states > self.upper)).any(axis=-1)
 
 
+@dataclass(frozen=True)
+class Objective:
+    """How a robot with fewer motors than coordinates is to follow a target, which it cannot follow exactly.
+
+    Weights are on squares, and those on errors are (error_size,).
+    """
+
+    errors: Array
+    """On what the task asks for. With `change`, this is the cost that is reported."""
+    steadiness: Array
+    """On the rest, which only the expert weighs."""
+    holding: Array
+    """On errors, in place of those two, while the robot holds still."""
+    inputs: Array
+    """On each command's departure from the feed-forward; where inputs lag, from the value reached."""
+    horizon: float
+    """How far ahead the expert plans [s]."""
+    cruise: Array
+    """A state that is typical of the task."""
+    probing: Array
+    probing_period: float
+    """Until a model is learned, each command gets noise of up to this size, drawn anew this often [s]."""
+    change: float = 0.0
+    """On a command's change from one step to the next."""
+    reserve: float = 0.1
+    """The share of each input's limit that plans leave to feedback."""
+    goal: Array | None = None
+    """A state to reach by any motion, in place of a motion to follow."""
+
+
+class Timing(NamedTuple):
+    """A step lasts `dt` seconds. Its equations are stated at the pose `lead` seconds into it."""
+
+    dt: ca.SX
+    lead: ca.SX
+
+
+def affine(expression: ca.SX, a: ca.SX) -> ca.SX:
+    """Return an expression to first order in the symbols `a`. Of one in the rates ahead, this is the implicit form."""
+    value, slope = ca.substitute([expression, ca.jacobian(expression, a)], [a], [ca.SX.zeros(a.shape)])
+    return value + slope @ a
+
+
+def own_parameters(setup: Setup, blocks: Mapping[str, Block], positive: Sequence[str]) -> dict[str, Block]:
+    """Return the blocks with the values of `robot.parameters`."""
+    result = dict(blocks)
+    for name, given in setup.config.robot.parameters.items():
+        if (key := next((own for own in blocks if own.lower() == name.lower()), None)) is None:
+            raise setup.error("robot.parameters", f"there is no `{name}`. {suggest(name, blocks)}")
+        values, (nominal, spread) = np.atleast_1d(np.array(given, float)), vars(blocks[key]).values()
+        if values.shape != nominal.shape or (key in positive and not (values > 0).all()):
+            needs = f"{nominal.size} {'positive ' * (key in positive)}number{'s' * (nominal.size > 1)}"
+            raise setup.error("robot.parameters", f"`{key}` needs {needs}, such as {nominal.squeeze().tolist()}.")
+        result[key] = Block(values, spread * values / nominal if key in positive else spread)
+    return result
+
+
+def narrowed(setup: Setup, key: str, names: Sequence[str], limits: Sequence[float] | Array) -> Array:
+    """Return a robot's own limits, lowered to any that the config gives under `key`."""
+    return np.minimum(limits, [given or np.inf for given in setup.per_joint(key, names)])
+
+
 class Robot(ABC):
     """Dynamics, written once and symbolically, with the limits and the way to stop."""
 
@@ -45,10 +110,22 @@ class Robot(ABC):
     parameters: Parameters
     home: Array
     """A state at rest that the robot can hold."""
-    hidden_inertia: Array
-    """The most inertia that the observer may add to each equation."""
     force_scale: Array
     """The size of a large error in each equation of `imbalance`."""
+    tracked: list[int]
+    """The coordinates that the task is about, and that the tube bounds."""
+    units: tuple[str, ...]
+    """Each coordinate's: rad or m."""
+    objective: Objective | None = None
+    """None where each coordinate has a motor, so that any smooth reference can be followed as it is."""
+    hidden_inertia: Array | float = 0.0
+    """The most inertia that the observer may add to each equation."""
+    direct: Sequence[int] = ()
+    """The coordinates that the guard can keep from their limits by braking a motor of their own."""
+    pauses = True
+    """Whether it can wait for the learner without moving."""
+    fingerprint = ""
+    """Whatever defines the robot and is not in its config."""
 
     @property
     def state_size(self) -> int:
@@ -62,31 +139,39 @@ class Robot(ABC):
     def input_size(self) -> int:
         return len(self.inputs)
 
+    @property
+    def measured_size(self) -> int:
+        return self.pose_size + len(self.coordinates)
+
+    @property
+    def lags(self) -> bool:
+        """Whether the inputs lag, by the weights of the block `lag` [s]."""
+        return self.rate_size > len(self.coordinates)
+
     def declare(self, blocks: Mapping[str, Block], cones: list[Cone]) -> None:
         """Set `parameters`: the physical blocks, then the residual's."""
-        inputs = self.residual_inputs(ca.SX.sym("x", self.state_size)).numel()
-        amplitudes = np.zeros((self.rate_size, RESIDUAL_SLOTS, 2))
-        frequencies = np.zeros((self.rate_size, RESIDUAL_SLOTS, inputs))
+        p = {name: ca.SX(block.nominal.ravel()) for name, block in blocks.items()}
+        n, inputs = len(self.coordinates), self.residual_inputs(ca.SX.sym("x", self.state_size), p).numel()
+        amplitudes, frequencies = np.zeros((n, RESIDUAL_SLOTS, 2)), np.zeros((n, RESIDUAL_SLOTS, inputs))
         residual = {
-            "residual_bias": Block(np.zeros(self.rate_size), 0.01 * self.force_scale),
+            "residual_bias": Block(np.zeros(n), 0.01 * self.force_scale),
             "residual_amplitude": Block(amplitudes, amplitudes),
             "residual_frequency": Block(frequencies, frequencies),
         }
         self.parameters = Parameters({**blocks, **residual}, cones)
 
     @abstractmethod
-    def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], lead: ca.SX) -> ca.SX:
-        """Return the force needed for acceleration `a`, less the force supplied: zero on a true motion.
+    def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX:
+        """Return, for each coordinate, the force needed for acceleration `a` less the force supplied.
 
-        It is affine in `a`, with a symmetric positive definite slope, and affine in `u`.
+        It is zero on a true motion, and affine in `a` and in `u`. `a` is in the tangent at `x`.
         `sliding` is the sign of each rate, for Coulomb friction. Stiff terms should use the rates
-        `lead` seconds ahead, rates + lead·a, which makes them implicit.
+        ahead, rates + lead·a, which makes them implicit.
         """
 
-    def mass_matrix(self, x: ca.SX, p: Mapping[str, ca.SX], lead: ca.SX) -> ca.SX:
-        """Return the slope of `imbalance` in `a`. Override it where there is a shorter formula."""
-        a, nothing = ca.SX.sym("a", self.rate_size), ca.SX.zeros(self.rate_size)
-        return ca.jacobian(self.imbalance(x, a, ca.SX.zeros(self.input_size), nothing, p, lead), a)
+    def mass_matrix(self, x: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX | None:
+        """Return the slope of `imbalance` in `a`, where it is symmetric and has a short formula."""
+        return None
 
     def sliding(self, x: ca.SX, p: Mapping[str, ca.SX], dt: ca.SX) -> ca.SX:
         """Return the signs of the rates, smoothed so that friction is stable at step `dt`."""
@@ -94,11 +179,19 @@ class Robot(ABC):
 
     def fit_scale(self, p: Mapping[str, ca.SX]) -> ca.SX:
         """Return factors on the equations, such that no weight can shrink them all to nothing."""
-        return ca.SX.ones(self.rate_size)
+        return ca.SX.ones(len(self.coordinates))
 
     def doubt(self, x: ca.SX) -> ca.SX:
         """Return how far each equation fails to hold at `x`, from 0 to 1, as when a joint sticks."""
-        return ca.SX.zeros(self.rate_size)
+        return ca.SX.zeros(len(self.coordinates))
+
+    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array) -> dict[str, Array]:
+        """Return the blocks that are bounds and not terms of the equations, from measured (stamps, states)."""
+        return {}
+
+    def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:
+        """Return the least and the most, (2, m), that plans may ask for; `p` is None until a model is learned."""
+        return np.outer([-1, 1], self.limits.input)
 
     def drift(self, x: ca.SX, duration: ca.SX) -> ca.SX:
         """Return `x` with its pose moved at its rates."""
@@ -113,7 +206,7 @@ class Robot(ABC):
         """Return x ⊖ y."""
         return x - y
 
-    def residual_inputs(self, x: ca.SX) -> ca.SX:
+    def residual_inputs(self, x: ca.SX, p: Mapping[str, ca.SX]) -> ca.SX:
         """Return what the residual may depend on, scaled so that a motion spans a few units."""
         return x[self.pose_size :]
 
@@ -127,7 +220,16 @@ class Robot(ABC):
 
     def features(self, x: ca.SX) -> ca.SX:
         """Return what the policy's network sees of a reference state, each of order one."""
-        return self.residual_inputs(x)
+        return x[self.pose_size :]
+
+    def deviation(self, errors: Array, targets: Array) -> Array:
+        """Return, from rows of x ⊖ target, what is reported as the tracking error."""
+        return errors[..., self.tracked]
+
+    @property
+    def deviations(self) -> list[str]:
+        """The names of its entries."""
+        return [self.coordinates[i] for i in self.tracked]
 
     def point(self, x: ca.SX, link: str | None) -> ca.SX:
         """Return the world position of a link's origin [m]; by default the tool's."""

@@ -26,3 +26,14 @@ def applied_commands(stamps: Array, commands: Array, times: Array, delay: float)
     for k in range(len(applied)):
         mean_command(stamps, commands, times[k] - delay, times[k + 1] - delay, applied[k])
     return applied
+
+
+@njit(cache=True)
+def lagged_commands(first: Array, applied: Array, periods: Array, lag: Array) -> Array:
+    """Return the value that each input has reached at each step, from `first`, as the model's equations have it."""
+    reached = np.empty((len(applied) + 1, len(first)))
+    reached[0] = first
+    for k in range(len(applied)):
+        for j in range(len(first)):
+            reached[k + 1, j] = reached[k, j] + (applied[k, j] - reached[k, j]) * periods[k] / (lag[j] + periods[k] / 2)
+    return reached

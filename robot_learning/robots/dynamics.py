@@ -21,7 +21,7 @@ from robot_learning.arrays import Array
 from robot_learning.kernels import machine
 from robot_learning.kernels.kernel import Kernel
 from robot_learning.kernels.riccati import padded
-from robot_learning.robots.base import RESIDUAL_SLOTS, Robot
+from robot_learning.robots.base import RESIDUAL_SLOTS, Robot, Timing
 
 NARROW = 2
 
@@ -36,23 +36,25 @@ def free_timing(dt: float) -> Array:
     return np.array([dt, 0.0, 1.0])
 
 
-def _solve_symmetric(matrix: ca.SX, right: ca.SX) -> ca.SX:
-    """Solve by LDLᵀ, reading only the lower triangle."""
+def _solve(matrix: ca.SX, right: ca.SX, symmetric: bool = True) -> ca.SX:
+    """Solve by elimination without pivoting. Of a symmetric matrix it reads only the lower triangle."""
     n = matrix.size1()
-    lower = [[matrix[i, j] for j in range(i + 1)] for i in range(n)]
+    entries = [[ca.densify(matrix[i, j]) for j in range(n)] for i in range(n)]
     rows, inverses = [ca.densify(right[i, :]) for i in range(n)], []
     for k in range(n):
-        inverses.append(1 / lower[k][k])
-        column = {i: lower[i][k] for i in range(k + 1, n)}
-        for i in column:
-            lower[i][k] = column[i] * inverses[k]
-            rows[i] -= lower[i][k] * rows[k]
-            for j in range(k + 1, i + 1):
-                lower[i][j] -= lower[i][k] * column[j]
+        inverses.append(1 / entries[k][k])
+        for j in range(k + 1, n) if symmetric else ():
+            entries[k][j] = entries[j][k]
+        for i in range(k + 1, n):
+            factor = entries[i][k] * inverses[k]
+            rows[i] -= factor * rows[k]
+            for j in range(k + 1, i + 1 if symmetric else n):
+                entries[i][j] -= factor * entries[k][j]
+            entries[i][k] = factor
     for k in reversed(range(n)):
         rows[k] *= inverses[k]
         for i in range(k + 1, n):
-            rows[k] -= lower[i][k] * rows[i]
+            rows[k] -= (entries[i][k] if symmetric else entries[k][i] * inverses[k]) * rows[i]
     return ca.vertcat(*rows)
 
 
@@ -91,41 +93,48 @@ class Dynamics:
         self._p = robot.parameters.split(weights)
         force, self._added, sliding = ca.vertsplit(context, nv)
         sliding += free * robot.sliding(self._x, self._p, self._dt)
-        imbalance = robot.imbalance(self._x, self._a, self._u, sliding, self._p, self._lead)
-        self._imbalance = imbalance + self._added * self._a - force - (0 if frozen else self._residual())
+        timing, n = Timing(self._dt, self._lead), len(robot.coordinates)
+        imbalance = robot.imbalance(self._x, self._a, self._u, sliding, self._p, timing)
+        imbalance += self._added[:n] * self._a[:n] - force[:n] - (0 if frozen else self._residual())
+        if robot.lags:  # By the trapezoidal rule, which is stable at any lag.
+            lagging = (self._p["lag"] + self._dt / 2) * self._a[n:] + self._x[robot.measured_size :] - self._u
+            imbalance = ca.vertcat(imbalance, lagging)
+        self._imbalance, self._formula = imbalance, robot.mass_matrix(self._x, self._p, timing)
         self._middle = robot.drift(self._x, self._lead)
 
     def _residual(self) -> ca.SX:
         """Return the learned force: for each equation, a bias and waves in the residual inputs."""
-        z = self.robot.residual_inputs(self._x)
+        z = self.robot.residual_inputs(self._x, self._p)
         phase = ca.reshape(self._p["residual_frequency"], z.numel(), -1).T @ z
         amplitude = self._p["residual_amplitude"]
         waves = amplitude[::2] * ca.sin(phase) + amplitude[1::2] * ca.cos(phase)
         return self._p["residual_bias"] + ca.sum1(ca.reshape(waves, RESIDUAL_SLOTS, -1)).T
 
-    def _rates(self, x: ca.SX) -> ca.SX:
-        return x[self.robot.pose_size :]
-
     @cached_property
     def _mass(self) -> ca.SX:
-        return self.robot.mass_matrix(self._x, self._p, self._lead) + ca.diag(self._added)
+        return ca.jacobian(self._imbalance, self._a) if self._formula is None else self._formula + ca.diag(self._added)
+
+    def _over_mass(self, force: ca.SX) -> ca.SX:
+        return _solve(self._mass, force, symmetric=self._formula is not None)
 
     @cached_property
     def _acceleration(self) -> ca.SX:
         """The acceleration as a function of the state at the centre of the step."""
         (force,) = _at([-self._imbalance], [self._a], [ca.SX.zeros(self._a.shape)])
-        return _solve_symmetric(self._mass, force)
+        return self._over_mass(force)
 
     @cached_property
     def _finish(self) -> ca.SX:
         """The next state as a function of the state at the centre and the acceleration."""
-        kicked = ca.vertcat(self._x[: self.robot.pose_size], self._rates(self._x) + self._dt * self._a)
+        kicked = self.robot.retract(self._x, ca.vertcat(ca.SX.zeros(len(self.robot.coordinates)), self._dt * self._a))
         return self.robot.drift(kicked, self._dt - self._lead)
 
     def _between(self, x: ca.SX, y: ca.SX, dt: ca.SX) -> tuple[ca.SX, ca.SX]:
         """Return the mean acceleration and the mean sign of the rates from x to y."""
-        before, after = self._rates(x), self._rates(y)
-        return (after - before) / dt, (before + after) / (ca.fabs(before) + ca.fabs(after) + 1e-4)
+        robot, pose = self.robot, self.robot.pose_size
+        middle, before, after = robot.drift(x, dt / 2), x[pose:], y[pose:]
+        change = robot.difference(ca.vertcat(middle[:pose], after), middle)[len(robot.coordinates) :]
+        return change / dt, (before + after) / (ca.fabs(before) + ca.fabs(after) + 1e-4)
 
     def _chart(self, state: ca.SX) -> ca.SX:
         """Return the derivative of y ⊖ `state` with respect to y, at y = `state`."""
@@ -157,7 +166,7 @@ class Dynamics:
         slopes = ca.horzcat(tangent_jacobian(robot, self._imbalance, x), ca.jacobian(self._imbalance, self._u))
         chart = self._chart(self._finish)
         direct = ca.horzcat(chart @ tangent_jacobian(robot, self._finish, x), ca.SX(n, m))
-        centred = direct - chart @ ca.jacobian(self._finish, self._a) @ _solve_symmetric(self._mass, slopes)
+        centred = direct - chart @ ca.jacobian(self._finish, self._a) @ self._over_mass(slopes)
         (centred,) = _at(_at([centred], [self._a], [self._acceleration]), [x], [self._middle])
         F = ca.SX(n + 1, padded(n + 1 + m, self.lanes))
         F[:n, :n] = centred[:, :n] @ (self._chart(self._middle) @ tangent_jacobian(robot, self._middle, x))
@@ -189,7 +198,9 @@ class Dynamics:
         innovation, g = robot.difference(robot.drift(self._y, -lag), self._x), ca.vertsplit(gains, nv)
         of_pose, of_rates = ca.vertcat(innovation[:n], ca.SX.zeros(nv - n)), innovation[n:]
         pose, rates, acceleration = (g[2 * i] * of_pose + g[2 * i + 1] * of_rates for i in range(3))
-        outputs = [robot.retract(self._x, ca.vertcat(pose[:n], rates)), self._mass @ acceleration]
+        (force,) = _at([self._mass @ acceleration], [self._u], [ca.SX.zeros(self._u.shape)])
+        outputs = [robot.retract(self._x, ca.vertcat(pose[:n], rates)), force]
+        outputs = _at(outputs, [self._context[2 * nv :]], [ca.SX.zeros(nv)])
         return Kernel([self._x, self._y, self._context[: 2 * nv]], [lag, gains, *self._shared], outputs, self.lanes)
 
     @cached_property
@@ -210,9 +221,9 @@ class Dynamics:
         acceleration, sliding = self._between(x, y, self._dt)
         context = ca.vertcat(disturbance, sliding)
         supply = -ca.jacobian(self._imbalance, self._u)
-        demands = _solve_symmetric(supply.T @ supply, supply.T @ ca.horzcat(self._imbalance, self._mass))
+        demands = _solve(supply.T @ supply, supply.T @ ca.horzcat(self._imbalance, self._mass))
         demands, response = _at(
-            [demands, _solve_symmetric(self._mass, supply)],
+            [demands, self._over_mass(supply)],
             [x, self._a, self._u, self._context],
             [self._middle, acceleration, ca.SX.zeros(self._u.shape), context],
         )
@@ -240,11 +251,10 @@ class Dynamics:
         Also returns the equation and the weight of each slope.
         """
         robot, dt = self.robot, ca.SX.sym("dt")
-        error = robot.fit_scale(self._p) * self._imbalance
+        error = robot.fit_scale(self._p) * self._imbalance[: len(robot.coordinates)]
         fitted = self._shared[1][: robot.parameters.slices["residual_frequency"].start]
         slopes = ca.sparsify(ca.jacobian(error, fitted))
-        outputs = self._measured(
-            [error, ca.vertcat(*slopes.nonzeros()), robot.doubt(self._x), robot.residual_inputs(self._x)], dt
-        )
+        inputs = robot.residual_inputs(self._x, self._p)
+        outputs = self._measured([error, ca.vertcat(*slopes.nonzeros()), robot.doubt(self._x), inputs], dt)
         kernel = Kernel([self._x, self._y, self._u, dt], self._shared[1:], outputs, self.lanes)
         return kernel, slopes.sparsity().get_triplet()

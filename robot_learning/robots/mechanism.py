@@ -116,7 +116,7 @@ class _Reader:
             raise self.error(f"{where}. Correct that element.") from error
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.setup.path.parent / self.setup.config.robot.urdf}: {problem}")
+        return InputError(f"{self.setup.path.parent / str(self.setup.config.robot.urdf)}: {problem}")
 
     def ordered_joints(self) -> tuple[str, list[Any]]:
         links, joints = [link.name for link in self.robot.links], self.robot.joints

@@ -1,5 +1,6 @@
 """A robot's equations with one set of weights: the nominal model, or a learned one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,13 +14,25 @@ from robot_learning.errors import InputError
 from robot_learning.kernels.machine import run
 from robot_learning.robots.arm import Arm
 from robot_learning.robots.base import Robot
+from robot_learning.robots.car import Car
+from robot_learning.robots.custom import load_custom
+from robot_learning.robots.helicopter import Helicopter
+from robot_learning.robots.segway import Segway
+from robot_learning.robots.unknown import Unknown
 from robot_learning.robots.delay import applied_commands
 from robot_learning.robots.dynamics import Dynamics, free_timing
 
 
 def build_robot(setup: Setup) -> Robot:
     """Return the robot of `robot.kind`."""
-    return Arm(setup)
+    robot = setup.config.robot
+    kinds: dict[str, Callable[[Setup], Robot]] = {
+        "arm": Arm if robot.physics else Unknown,
+        "helicopter": Helicopter,
+        "car": Car,
+        "segway": Segway,
+    }
+    return kinds.get(robot.kind, load_custom)(setup)
 
 
 def checked_period(dt: float) -> float:
@@ -98,7 +111,7 @@ class Model:
 
 
 def load_model(config: str | Path) -> Model:
-    """Return the model that a config describes: exactly its URDF, with nothing learned."""
+    """Return the model that a config describes: exactly its URDF or its parameters, with nothing learned."""
     setup = load_setup(config)
     robot = build_robot(setup)
     return Model(Dynamics(robot, frozen=True), robot.parameters.nominal, setup.config.robot.delay)

@@ -1,11 +1,12 @@
 """A model's weights: named blocks of one vector, with the prior that the fit starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robot_learning.arrays import Array, checked
 
@@ -18,6 +19,12 @@ class Block:
 
     nominal: Array
     spread: Array
+
+    @classmethod
+    def of(cls, nominal: ArrayLike, spread: ArrayLike = 0.0) -> "Block":
+        """Return the block of one number or several, with one spread for all or one each."""
+        values = np.atleast_1d(np.array(nominal, float))
+        return cls(values, np.broadcast_to(np.array(spread, float), values.shape))
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,11 @@ class Cone:
     def above(cls, block: str, index: int, floor: float) -> "Cone":
         """Keep one weight above `floor`."""
         return cls(block, index, np.ones((1, 1, 1)), np.array([[-floor]]))
+
+
+def kept_positive(blocks: Mapping[str, Block], names: Sequence[str]) -> list[Cone]:
+    """Return the cones that keep these blocks above a twentieth of their nominal values."""
+    return [Cone.above(name, i, value / 20) for name in names for i, value in enumerate(blocks[name].nominal)]
 
 
 class Parameters:

@@ -93,9 +93,10 @@ class RunWriter(Run):
 
     def _store(self, setup: Setup) -> None:
         """Write the config with every default filled in, so that later defaults cannot change the run."""
-        config = setup.config.model_dump(mode="json")
-        config["robot"] |= {"urdf": "robot.urdf", "xacro_arguments": {}}
-        self._write("robot.urdf", setup.urdf.encode())
+        config = setup.config.applicable()
+        if setup.urdf:
+            config["robot"] |= {"urdf": "robot.urdf", "xacro_arguments": {}}
+            self._write("robot.urdf", setup.urdf.encode())
         if setup.reference is not None:
             config["task"]["reference"] = "reference.csv"
             self._write("reference.csv", setup.reference)

@@ -8,6 +8,7 @@ from robot_learning.arrays import Array
 from robot_learning.config.schema import SimSection
 from robot_learning.robots.arm import Arm
 from robot_learning.robots.mechanism import Mass
+from robot_learning.simulation.driver import draw_delay
 from robot_learning.simulation.linkage import Linkage
 
 HEAVIEST_PAYLOAD = 3.0
@@ -29,11 +30,16 @@ class ArmDraw:
     wave_frequency: Array  # (n, 2n), on positions and velocities
     wave_phase: Array
     saturating: bool
+    masses: dict[str, Mass]
 
     def unmodelled(self, state: Array) -> Array:
         """Return the torque that no physical parameter explains."""
         angle = self.wave_frequency @ state + self.wave_phase
         return self.wave_amplitude * (np.tanh(angle) if self.saturating else np.sin(angle))
+
+
+def _scaled(body: Mass, mass: float, size: float) -> Mass:
+    return Mass(mass * body.mass, size * body.centre, mass * size**2 * body.inertia)
 
 
 def draw_arm(client: int, arm: Arm, sim: SimSection, known_rotors: Array, rng: np.random.Generator) -> ArmDraw:
@@ -85,9 +91,10 @@ def draw_arm(client: int, arm: Arm, sim: SimSection, known_rotors: Array, rng: n
         friction=rng.uniform(*sim.friction, n) * scale,
         damping=rng.uniform(*sim.damping, n) * scale / units,
         motor_gain=rng.uniform(*sim.motor_gain, arm.input_size),
-        delay_steps=int(rng.integers(sim.delay_steps[0], sim.delay_steps[1] + 1)),
+        delay_steps=draw_delay(sim, rng),
         wave_amplitude=rng.uniform(*sim.unmodelled, n) * scale,
         wave_frequency=frequency,
         wave_phase=rng.uniform(-1, 1, n) * (1 if saturating else np.pi),
         saturating=saturating,
+        masses={link: _scaled(own, rng.uniform(*sim.mass), rng.uniform(*sim.size)) for link, own in mechanism.masses.items()},
     )

@@ -48,9 +48,11 @@ def connect(substep: float) -> int:
 
 
 def load(client: int, urdf: bytes, fixed_base: bool) -> int:
-    """Return the id of a body made from URDF text."""
+    """Return the id of a body made from URDF text, without the drag that PyBullet gives by default."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "plant.urdf"
         path.write_bytes(urdf)
         flags = pybullet.URDF_USE_INERTIA_FROM_FILE
-        return int(pybullet.loadURDF(str(path), useFixedBase=fixed_base, flags=flags, physicsClientId=client))
+        body = int(pybullet.loadURDF(str(path), useFixedBase=fixed_base, flags=flags, physicsClientId=client))
+    pybullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
+    return body

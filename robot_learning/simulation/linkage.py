@@ -31,7 +31,6 @@ class Linkage:
             index[info[1].decode()], mass = i, masses.get(info[12].decode(), NO_PAYLOAD)
             moments = principal_axes(mass)[0].tolist()
             pybullet.changeDynamics(body, i, mass=mass.mass, localInertiaDiagonal=moments, physicsClientId=client)
-        pybullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
         self.leaders = [index[joint.name] for joint in mechanism.coordinates]
 
         couplings = {

@@ -23,7 +23,7 @@ def require_display() -> None:
 
 
 class Window:
-    """Shows the body that `urdf` describes, from a distance that suits its `size` [m]."""
+    """Shows the body that `urdf` describes, from a distance that suits its `size` [m]. The camera follows its base."""
 
     def __init__(self, urdf: bytes, size: float) -> None:
         require_display()
@@ -38,12 +38,14 @@ class Window:
         os.set_blocking(self._pipe.fileno(), False)
 
     def show(self, client: int, body: int) -> None:
-        """Send a body's joint positions, if a frame is due and the window is keeping up."""
+        """Send a body's pose and joint positions, if a frame is due and the window is keeping up."""
         if time.monotonic() - self._shown >= FRAME_PERIOD:
             self._shown = time.monotonic()
             joints = pybullet.getJointStates(body, range(pybullet.getNumJoints(body, client)), client)
+            position, attitude = pybullet.getBasePositionAndOrientation(body, client)
+            frame = np.array([*position, *attitude, *(joint[0] for joint in joints or ())], np.float32)
             with contextlib.suppress(BlockingIOError, BrokenPipeError):
-                os.write(self._pipe.fileno(), np.array([joint[0] for joint in joints], np.float32).tobytes())
+                os.write(self._pipe.fileno(), frame.tobytes())
 
     def close(self) -> None:
         self._pipe.close()
@@ -61,10 +63,16 @@ def _draw(size: float, urdf_length: int) -> None:
     joints = pybullet.getNumJoints(body)
     movable = [i for i in range(joints) if pybullet.getJointInfo(body, i)[2] != pybullet.JOINT_FIXED]
     with contextlib.suppress(pybullet.error):  # The user has closed the window.
-        while frame := sys.stdin.buffer.read(4 * joints):
+        while frame := sys.stdin.buffer.read(4 * (7 + joints)):
             if len(sys.stdin.buffer.peek()) < 2 * len(frame):  # type: ignore[union-attr]
-                positions = np.frombuffer(frame, np.float32)[movable, None].tolist()
-                pybullet.resetJointStatesMultiDof(body, movable, positions)
+                position, attitude, positions = np.split(np.frombuffer(frame, np.float32), [3, 7])
+                pybullet.resetBasePositionAndOrientation(body, position, attitude)
+                if movable:
+                    pybullet.resetJointStatesMultiDof(body, movable, positions[movable, None].tolist())
+                yaw, pitch, distance, aim = pybullet.getDebugVisualizerCamera()[8:]
+                if (away := np.linalg.norm(position - aim)) > 0.6 * size:
+                    aim += (position - aim) * (1 - 0.6 * size / away)
+                    pybullet.resetDebugVisualizerCamera(distance, yaw, pitch, aim)
 
 
 if __name__ == "__main__":

@@ -2,31 +2,36 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import robot_learning
-from robot_learning.control.design import cost_weights, full_bandwidth
 from robot_learning.control.rig import Rig
+from robot_learning.control.scoring import succeeded
 from robot_learning.control.task import Task
+from robot_learning.errors import InputError
 from robot_learning.files import cache_folder, write_atomically
 from robot_learning.records.episode import Episode
 from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
 from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.version import Version
-from robot_learning.robots.model import Model
+from robot_learning.robots.model import Model, Sensing
 from robot_learning.runs.run import Run
-from robot_learning.workflows.baselines import Pid, nominal_with, oracle_with, tune_nominal, tune_oracle, tune_pid
-from robot_learning.workflows.trials import Pass, Trial, run_guarded, run_trial
+from robot_learning.tasks.build import build_task
+from robot_learning.workflows import baselines
+from robot_learning.workflows.outside import Factory, run_outside
+from robot_learning.workflows.robot_time import robot_seconds
+from robot_learning.workflows.trials import Pass, Trial, mean_cost, run_guarded, run_trial
 
-PASSES, LONGEST_TEST, LONGEST_TUNING = 3, 60.0, 10.0
-"""Random passes scored, unless they would take longer than `LONGEST_TEST`; and the part of each that tunes [s]."""
+LONGEST_TEST, LONGEST_TUNING = 60.0, 20.0
+"""No more passes are scored than fit in this time, and this much of each tunes the baselines [s]."""
 Announce = Callable[[str], None]
 
 
@@ -40,72 +45,89 @@ class Evaluation:
 
 def score(rig: Rig, trials: list[Trial]) -> dict[str, float]:
     """Return one controller's figures."""
-    errors, coordinates = np.vstack([trial.errors for trial in trials]), len(rig.robot.coordinates)
-    worst = [np.abs(trial.errors[:, :coordinates]).max() for trial in trials]
-    kept = [
-        w <= rig.config.control.tube and not (t.stopped or t.broke_limits) for w, t in zip(worst, trials, strict=True)
-    ]
+    deviations = np.vstack([rig.deviations(trial.states, trial.desired) for trial in trials])
+    kept = [succeeded(rig, t.states, t.desired) and not (t.stopped or t.broke_limits) for t in trials]
     changes = np.vstack([np.diff(trial.commands, axis=0, prepend=trial.commands[:1]) for trial in trials])
     return {
-        "cost": float(np.mean(errors**2 @ cost_weights(rig, full_bandwidth(rig, rig.dt))["error_weights"])),
-        "rms_error": float(np.sqrt(np.mean(errors[:, :coordinates] ** 2))),
+        "cost": float(np.average([mean_cost(rig, t) for t in trials], weights=[len(t.states) for t in trials])),
+        "rms_error": float(np.sqrt(np.mean(deviations**2))),
         "success_rate": float(np.mean(kept)),
-        "max_error": float(max(worst)),
+        "max_error": float(np.abs(deviations).max()),
         "command_roughness": float(np.sqrt(np.mean((changes / rig.robot.limits.input) ** 2))),
         "filtered_share": float(np.mean([trial.changed for trial in trials])),
+        "pass_seconds": rig.dt * float(np.mean([len(trial.states) for trial in trials])),
     }
 
 
-def _tunings(run: Run, plant: Plant, truth: Model, passes: list[Pass], announce: Announce) -> dict[str, Any]:
+def unseen_passes(task: Task, seed: int, learned: Model, truth: Model) -> list[Pass]:
+    """Return the passes that test a run of this seed."""
+    passes, seconds = [], 0.0
+    for i in range(task.passes):
+        target = task.unseen(generator(seed, Stream.EVALUATION, i, 0), learned.weights, truth.weights)
+        if (seconds := seconds + target.duration) > LONGEST_TEST + 1e-6 and passes:
+            break
+        passes.append(Pass(target, generator(seed, Stream.EVALUATION, i, 1), task.settling))
+    return passes
+
+
+def _tunings(
+    run: Run, plant: Plant, truth: Model, sensing: Sensing, oracle: bool, passes: list[Pass], announce: Announce
+) -> dict[str, Any]:
     """Return the baselines' gains. Tuning is most of the work, and is cached by all that it depends on."""
-    rig, setup = run.rig, run.rig.setup
-    key = hashlib.sha256(repr((run.seed, setup.config, setup.urdf, setup.reference, truth.weights.tolist())).encode())
-    for source in sorted(Path(robot_learning.__file__).parent.rglob("*.py")):
-        key.update(source.read_bytes())
-    path = cache_folder() / f"{key.hexdigest()}.json"
+    rig = run.rig
+    key = hashlib.sha256(repr((run.seed, rig.config, rig.digest, truth.weights.tolist())).encode())
+    sources = sorted(Path(robot_learning.__file__).parent.rglob("*.py"))
+    for data in (*(one.target.states.tobytes() for one in passes), *(source.read_bytes() for source in sources)):
+        key.update(data)
+    path, tunings = cache_folder() / f"{key.hexdigest()}.json", dict[str, Any]()
     if not path.exists():
-        passes = [(Reference(whole.states[: round(LONGEST_TUNING / rig.dt)], rig.dt), noise) for whole, noise in passes]
-        announce("Tuning the PID on the true plant")
-        pid = tune_pid(rig, plant, truth, passes)
+        steps = round(LONGEST_TUNING / rig.dt)
+        passes = [replace(one, target=Reference(one.target.states[:steps], rig.dt)) for one in passes[:5]]
+        for name, family in baselines.classical(rig).items():
+            announce(f"Tuning the {family.meaning} on the true plant")
+            tunings[name] = family(rig, truth).tune(plant, passes).tolist()
         announce("Tuning the nominal expert's observer")
-        tunings: dict[str, Any] = {"pid": pid.tolist(), "nominal": tune_nominal(rig, plant, passes)}
-        if truth.sensing:
-            tunings["oracle"] = tune_oracle(rig, plant, truth, passes[0])
+        tunings["nominal"] = baselines.tune_nominal(rig, plant, sensing, passes)
+        if oracle:
+            tunings["oracle"] = baselines.tune_oracle(rig, plant, truth, sensing, passes)
         write_atomically(path, json.dumps(tunings).encode())
     return dict(json.loads(path.read_bytes()))
 
 
-def _simulated(run: Run, version: Version, announce: Announce) -> dict[str, list[Trial]]:
+def _simulated(
+    run: Run, version: Version, task: Task, outside: Mapping[str, Factory], announce: Announce
+) -> dict[str, list[Trial]]:
     from robot_learning.simulation.plants import build_plant
-    from robot_learning.workflows.oracle import oracle_model
+    from robot_learning.workflows.oracle import oracle_model, true_sensing
 
-    rig, task, trials = run.rig, Task(run.rig), {}
-    references = [task.draw(generator(run.seed, Stream.EVALUATION, i, 0)) for i in range(PASSES)]
-    references = references[: 1 if task.file else max(int(LONGEST_TEST / references[0].duration), 1)]
-    passes = [(reference, generator(run.seed, Stream.EVALUATION, i, 1)) for i, reference in enumerate(references)]
+    rig, trials = run.rig, {}
     with closing(build_plant(rig.setup, rig.robot, run.seed)) as plant:
-        oracle = oracle_model(rig, plant.draw)
-        truth = oracle or rig.model(version)
-        tunings = _tunings(run, plant, truth, passes, announce)
+        oracle, learned, sensing = oracle_model(rig, plant), rig.model(version), true_sensing(plant)
+        truth = oracle or learned
+        passes = unseen_passes(task, run.seed, learned, truth)
+        for name, factory in outside.items():  # First, so that a mistake in it shows at once.
+            announce(f"Running {name}")
+            trials[name] = [run_outside(rig, plant, factory, one) for one in passes]
+        tunings = _tunings(run, plant, truth, sensing, bool(oracle), passes, announce)
 
-        def guarded(version: Version, trust: float) -> Callable[[Reference, np.random.Generator], Trial]:
-            return lambda reference, noise: run_guarded(rig, plant, version, trust, reference, noise)
+        def classical(name: str, one: Pass) -> Trial:
+            family = baselines.classical(rig)[name](rig, truth)
+            return run_trial(rig, plant, family.controller(one.target, np.array(tunings[name])), one)
 
-        def pid(reference: Reference, noise: np.random.Generator) -> Trial:
-            return run_trial(rig, plant, Pid(rig, reference, np.array(tunings["pid"]), truth.delay), reference, noise)
+        def tuned(name: str, model: Model) -> Callable[[Pass], Trial]:
+            return partial(run_guarded, rig, plant, baselines.tuned_version(rig, model, sensing, tunings[name]), 0.0)
 
-        controllers = {
-            "pid": pid,
-            "nominal": guarded(nominal_with(rig, *tunings["nominal"]), 0.0),
-            "expert": guarded(version, 0.0),
-            "policy": guarded(version, 1.0),
+        controllers: dict[str, Callable[[Pass], Trial]] = {
+            **{name: partial(classical, name) for name in baselines.classical(rig)},
+            "nominal": tuned("nominal", baselines.nominal_model(rig)),
+            "expert": partial(run_guarded, rig, plant, version, 0.0),
+            "policy": partial(run_guarded, rig, plant, version, 1.0),
+            **({"oracle": tuned("oracle", oracle)} if oracle else {}),
         }
-        if oracle:
-            controllers["oracle"] = guarded(oracle_with(rig, oracle, tunings["oracle"]), 0.0)
         for name, attempt in controllers.items():
             announce(f"Running {name}")
-            trials[name] = [attempt(*one) for one in passes]
-    return trials
+            trials[name] = [attempt(one) for one in passes]
+    return {name: trials[name] for name in (*controllers, *outside)}
 
 
 def _measured(rig: Rig, episodes: list[Episode]) -> dict[str, list[Trial]]:
@@ -115,27 +137,37 @@ def _measured(rig: Rig, episodes: list[Episode]) -> dict[str, list[Trial]]:
         streams = episode.streams
         name = {0.0: "expert", 1.0: "policy"}.get(streams["trust"].max()) if streams["version"].max() else "nominal"
         if name:
-            (errors,) = rig.dynamics.difference(streams["state"], streams["desired"])
-            broke = bool(rig.robot.limits.violated(streams["state"]).any())
-            trials[name] = [Trial(errors, streams["sent"], broke, bool(episode.fault), float(episode.changed.mean()))]
+            broke, changed = bool(rig.robot.limits.violated(streams["state"]).any()), float(episode.changed.mean())
+            motion = streams["state"], streams["desired"], streams["sent"]
+            trials[name] = [Trial(*motion, broke, bool(episode.fault), changed)]
     return trials
 
 
-def evaluate(run: Run, announce: Announce = lambda _: None, episodes: int | None = None) -> Evaluation:
+def evaluate(
+    run: Run,
+    announce: Announce = lambda _: None,
+    episodes: int | None = None,
+    outside: Mapping[str, Factory] | None = None,
+    task: Task | None = None,
+) -> Evaluation:
     """Score a simulated run on its plant, or give a real run's measured errors.
 
-    With `episodes`, score the run as it was after that many.
+    With `episodes`, score the run as it was after that many. `outside` are further controllers by
+    name, and `task` replaces the run's own.
     """
     rig, update = run.rig, run.update(episodes) if episodes else run.last_update()
     recorded = run.episodes[:episodes]
-    trials = (
-        _measured(rig, recorded) if run.origin == "real" else _simulated(run, run.version(update.version), announce)
-    )
+    if run.origin == "simulated":
+        trials = _simulated(run, run.version(update.version), task or build_task(rig), outside or {}, announce)
+    elif outside or task:
+        raise InputError(f"{run.folder}: is a real robot's run, and has no simulator to try anything else in.")
+    else:
+        trials = _measured(rig, recorded)
     figures = {
         "origin": run.origin,
         "version": update.version,
         "episodes": len(recorded),
-        "robot_seconds": round(sum(episode.seconds for episode in recorded), 6),
+        "robot_seconds": round(float(sum(robot_seconds(rig, recorded))), 6),
         "limit_violations": sum(int(rig.robot.limits.violated(episode.streams["state"]).sum()) for episode in recorded),
         "aborts": sum(bool(episode.fault) for episode in recorded),
         "controllers": {name: score(rig, own) for name, own in trials.items()},

@@ -24,8 +24,15 @@ class Loop:
 
     def __init__(self, rig: Rig, version: Version, policy: Proposer | None = None) -> None:
         self.perception, self.expert, self.guard = Perception(rig, version), Expert(rig, version), Guard(rig, version)
-        self.policy = policy or Policy(rig, version)
+        self._rig, self.policy = rig, policy or Policy(rig, version)
         self._law: Law | None = None
+
+    def adopt(self, version: Version) -> None:
+        """Give every node a new version, as the learner does."""
+        self.perception.adopt(version)
+        self.expert.adopt(version)
+        self.guard.offer(version)
+        self.policy = Policy(self._rig, version)
 
     def step(self, stamp: float, state: Array) -> Step:
         """Return the guard's answer to a measurement."""

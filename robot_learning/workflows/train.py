@@ -15,26 +15,33 @@ from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.update import Update
 from robot_learning.runs.writer import RunWriter
 from robot_learning.simulation.plants import build_plant
+from robot_learning.tasks.build import build_task
 from robot_learning.workflows.loop import Loop
+from robot_learning.workflows.robot_time import HOVER
 
 
 def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episode:
     """Run the next episode, from where the last one was to end. It depends on the run folder alone."""
-    request = learner.request()
-    rest = task.start
+    request, rest, waiting, earlier = learner.request(), task.start, 0, learner.version
     if request.episode > 1:
-        rest = rig.robot.braking(learner.run.episode(request.episode - 1).streams["desired"][-1], rig.dt)[-1]
-        envelope = Envelope(rig.robot, rig.dt)
-        rest = rest.clip(envelope.lower, envelope.upper)
+        last, envelope = learner.run.episode(request.episode - 1).streams, Envelope(rig.robot, rig.dt)
+        rest = task.rest_after(rig.robot.braking(last["desired"][-1], rig.dt)[-1]).clip(envelope.lower, envelope.upper)
+        if last["fault"][-1] and rig.robot.objective:  # It is put back, as a person would.
+            rest = task.start
+        if not rig.robot.pauses:
+            waiting, earlier = round(HOVER / rig.dt), learner.run.version(int(last["version"][-1]))
     plant.reset(rest, generator(request.seed, Stream.NOISE, request.episode))
-    loop = Loop(rig, learner.version)
+    loop = Loop(rig, earlier)
     loop.expert.stay(rest)
     recorder, tick = Recorder(rig, loop.expert, task), 0
     while not (recorder.steps and recorder.finished):
+        if tick == waiting and earlier.number != learner.version.number:
+            loop.adopt(learner.version)
         step = loop.step(tick * rig.dt, plant.measure())
         plant.step(step.sent)
         recorder.hear(step)
-        recorder.request(request)
+        if tick >= waiting:
+            recorder.request(request)
         if step.fault and not recorder.steps:
             recorder.steps.append(step)
         tick += 1
@@ -45,7 +52,7 @@ def train(
     rig: Rig, folder: Path, seed: int | None = None, episodes: int | None = None, gui: bool = False
 ) -> Iterator[tuple[Episode, Update]]:
     """Bring a run up to `episodes` in all, and yield each new episode with the decision after it."""
-    task = Task(rig)
+    task = build_task(rig)
     with (
         closing(RunWriter(folder, rig, seed)) as run,
         closing(build_plant(rig.setup, rig.robot, run.seed, gui)) as plant,

@@ -2,74 +2,82 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
+from robot_learning.control.scoring import step_costs
 from robot_learning.records.messages import Controller, Step
 from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 from robot_learning.workflows.loop import Loop, Proposer
 
-SETTLING = 1.0
-"""Every controller holds the start for this long [s], unscored, so that integrators find the load."""
+Feedback = Callable[[float, Array], Array]
+"""A controller, as a function from the time [s] and the measured state to the command."""
 
 
-Pass = tuple[Reference, np.random.Generator]
-"""A reference, with the source of the sensors' noise."""
+@dataclass(frozen=True)
+class Pass:
+    """A target that starts at time zero, with the source of the plant's noise."""
+
+    target: Reference
+    noise: np.random.Generator
+    settling: float
+    """Every controller first holds the start for this long [s], unscored."""
 
 
 @dataclass(frozen=True)
 class Trial:
     """The scored steps of one pass."""
 
-    errors: Array  # (steps, error_size)
-    commands: Array  # (steps, m)
+    states: Array
+    desired: Array
+    commands: Array
     broke_limits: bool
     stopped: bool = False
     changed: float = 0.0
     """The share of steps on which the guard changed the command or took over."""
 
 
-def run_trial(
-    rig: Rig,
-    plant: Plant,
-    controller: Callable[[float, Array], Array],
-    reference: Reference,
-    noise: np.random.Generator,
-) -> Trial:
-    """Run a function from the time and the measured state to the command. The reference starts at time zero."""
-    plant.reset(reference.states[0], copy.deepcopy(noise))  # The same generator gives the same noise again.
-    settling, states, commands = round(SETTLING / rig.dt), [], []
-    for tick in range(-settling, len(reference.states) - 1):
+def run_trial(rig: Rig, plant: Plant, controller: Feedback, one: Pass) -> Trial:
+    """Run a controller on its own."""
+    desired = one.target.states
+    plant.reset(desired[0], copy.deepcopy(one.noise))  # The same generator gives the same noise again.
+    settling, states, commands = round(one.settling / rig.dt), [], []
+    for tick in range(-settling, len(desired) - 1):
         states.append(plant.true_state())
         commands.append(controller(tick * rig.dt, plant.measure()))
         plant.step(commands[-1])
-    (errors,) = rig.dynamics.difference(np.array(states[settling:]), reference.states[:-1])
-    return Trial(errors, np.array(commands[settling:]), bool(rig.robot.limits.violated(np.array(states)).any()))
+    broke = bool(rig.robot.limits.violated(np.array(states)).any())
+    return Trial(np.array(states[settling:]), desired[:-1], np.array(commands[settling:]), broke)
+
+
+def mean_cost(rig: Rig, trial: Trial) -> float:
+    """Return the task's cost, per step."""
+    (errors,) = rig.dynamics.difference(trial.states, trial.desired)
+    costs = step_costs(rig, errors, np.diff(trial.commands, axis=0, prepend=trial.commands[:1]))
+    return float(np.nan_to_num(costs.mean(), nan=np.inf))
 
 
 def run_guarded(
-    rig: Rig,
-    plant: Plant,
-    version: Version,
-    trust: float,
-    reference: Reference,
-    noise: np.random.Generator,
-    policy: Proposer | None = None,
+    rig: Rig, plant: Plant, version: Version, trust: float, one: Pass, policy: Proposer | None = None
 ) -> Trial:
     """Run a version behind the guard: its expert if `trust` is 0, its policy alone if 1."""
     loop, steps = Loop(rig, version, policy), list[Step]()
-    loop.expert.follow(reference, trust)
+    loop.expert.follow(one.target, trust)
+    if not one.settling:  # The guard's first command is its own, so it is sent before the pass.
+        loop.step(-rig.dt, one.target.states[0])
+        loop.expert.follow(None, 0.0)
+        loop.expert.follow(one.target, trust)
 
     def control(time: float, state: Array) -> Array:
         steps.append(loop.step(time, state))
         return steps[-1].sent
 
-    trial = run_trial(rig, plant, control, reference, noise)
+    trial = run_trial(rig, plant, control, one)
     meant = Controller.POLICY if trust else Controller.EXPERT
-    changed = [step.controller != meant or (step.sent != step.asked).any() for step in steps[-len(trial.errors) :]]
-    return Trial(trial.errors, trial.commands, trial.broke_limits, bool(loop.guard.fault), float(np.mean(changed)))
+    changed = [step.controller != meant or (step.sent != step.asked).any() for step in steps[-len(trial.states) :]]
+    return replace(trial, stopped=bool(loop.guard.fault), changed=float(np.mean(changed)))

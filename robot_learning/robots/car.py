@@ -1,0 +1,203 @@
+"""A single-track car, with the F1TENTH platform's dimensions by default.
+
+The state is [x, y, yaw, velocity in the world, yaw rate, drive force, steering angle], at the centre
+of gravity; the last two are the inputs after their lag. Each axle slips sideways in proportion to
+the force that it must give:
+
+    sideways speed of the axle = −compliance · speed · force / load
+
+Written this way round, and at the end of the step, it holds for rigid tyres and at a standstill too.
+The model knows no skid. `friction` is the most that the car was seen to do, and the task stays below it.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import casadi as ca
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.config.loading import Setup
+from robot_learning.robots.base import Limits, Objective, Timing, affine, narrowed, own_parameters
+from robot_learning.robots.mechanism import GRAVITY
+from robot_learning.robots.parameters import Block, Cone, kept_positive
+from robot_learning.robots.vehicle import Motion, Vehicle
+
+POSITIVE = ("mass", "inertia", "axles", "height", "friction", "steering_gain", "lag", "most_force", "most_steering")
+BLOCKS = {
+    "mass": Block.of(3.74, 0.7),
+    "inertia": Block.of(0.04712),
+    "axles": Block.of([0.15875, 0.17145], 0.005),
+    "height": Block.of(0.074),
+    "friction": Block.of(1.0489),
+    "compliance": Block.of([0.202, 0.175], 0.15),
+    "drag": Block.of(0.0, 0.2),
+    "steering_gain": Block.of(1.0, 0.1),
+    "steering_offset": Block.of(0.0, 0.05),
+    "lag": Block.of([0.02, 0.095], [0.02, 0.05]),
+    "most_force": Block.of(70.0),
+    "most_steering": Block.of(0.4189),
+}
+BRAKING, CRUISE = 3.0, 3.0
+"""Of a stop [m/s²], and a typical speed [m/s]."""
+SURE_GRIP = 0.4
+"""Beyond this many g of drive force, a wheel may be skidding, and the equations are not fitted."""
+GRIP_WINDOW = 0.14
+"""The time for which an acceleration must last to count as grip [s]."""
+
+
+def _rotation(yaw: ca.SX) -> ca.SX:
+    return ca.blockcat([[ca.cos(yaw), -ca.sin(yaw)], [ca.sin(yaw), ca.cos(yaw)]])
+
+
+class Car(Vehicle):
+    """Its inputs are the drive force [N] and the angle of a virtual front wheel [rad], left positive."""
+
+    coordinates, units = ("forward", "left", "yaw"), ("m", "m", "rad")
+    inputs = ("drive", "steering")
+    pose_size, rate_size = 3, 5
+
+    def __init__(self, setup: Setup) -> None:
+        self._dt, self.tracked, self.force_scale = setup.dt, [0, 1], np.array([10.0, 1.0, 1.0])
+        blocks = own_parameters(setup, BLOCKS, POSITIVE)
+        if (blocks["compliance"].nominal < 0).any():
+            raise setup.error("robot.parameters", "`compliance` cannot be negative; zero is a rigid tyre.")
+        cones = kept_positive(blocks, ("mass", "axles", "steering_gain", "lag"))
+        self.declare(blocks, cones + [Cone.above("compliance", i, -1e-4) for i in range(2)])
+        self._given = {name: block.nominal for name, block in blocks.items()}
+        self._mass = mass = float(self._given["mass"][0])
+        most = np.r_[self._given["most_force"], self._given["most_steering"]]
+        limit, free = narrowed(setup, "limits.effort", self.inputs, most), np.full(8, np.inf)
+        rate = narrowed(setup, "limits.effort_rate", self.inputs, limit / [0.02, 0.05])
+        self.limits, self.home = Limits(-free, free, np.full(5, BRAKING), limit, rate), np.zeros(8)
+        errors, steadiness = np.array([1e3, 1e4, 0, 10, 0, 0, 0, 0]), np.array([0, 0, 10, 0, 1, 0.1, 0, 0])
+        self.objective = Objective(
+            errors=errors,
+            steadiness=steadiness,
+            holding=np.array([1e3, 100, 100, 100, 1, 0.1, 0, 0]),
+            inputs=np.array([1 / mass**2, 300]),
+            horizon=1.0,
+            cruise=np.array([0, 0, 0, CRUISE, 0, 0, 0, 0]),
+            probing=np.array([0.5 * mass, 0.08]),
+            probing_period=0.1,
+            change=0.0,
+            reserve=0.02,
+        )
+
+    def driving(self, points: Array, headings: Array, curvatures: Array, speeds: Array, dt: float) -> Array:
+        """Return states along a line, turned and steered as a car with rigid tyres would be."""
+        front, rear = self._given["axles"]
+        slip = np.arcsin(np.clip(rear * curvatures, -0.9, 0.9))
+        steering = np.arctan((front + rear) * curvatures / np.cos(slip))
+        velocities = speeds[:, None] * np.c_[np.cos(headings), np.sin(headings)]
+        drive = self._mass * np.gradient(speeds, dt)
+        return np.c_[points, headings - slip, velocities, speeds * curvatures, drive, steering]
+
+    def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX:
+        (front, rear), velocity = ca.vertsplit(p["axles"]), _rotation(x[2]).T @ x[3:5]
+        rate, _, steering = ca.vertsplit(x[5:] + step.dt * a[2:])
+        end = _rotation((step.dt - step.lead) * rate).T @ (velocity + step.dt * a[:2])
+        steered = ca.tan(p["steering_gain"] * steering + p["steering_offset"])
+        gyration, speed = p["inertia"] / self._mass, ca.sqrt(velocity[0] ** 2 + 0.01)
+        demands = ca.vertcat(a[1] + gyration / rear * a[2], a[1] - gyration / front * a[2]) / GRAVITY
+        slips = ca.vertcat(end[1] + front * rate - end[0] * steered, end[1] - rear * rate)
+        tyres = slips + p["compliance"] * speed * demands
+        push = (x[6] + step.lead * a[3]) / p["mass"] - p["drag"] * velocity[0]
+        forward = a[0] - push + GRAVITY * demands[0] * rear / (front + rear) * steered
+        return affine(ca.vertcat(forward, tyres[1], tyres[0]), a)
+
+    def doubt(self, x: ca.SX) -> ca.SX:
+        excess = (x[6] / (SURE_GRIP * GRAVITY * self._mass)) ** 8
+        return 10 * excess / (1 + excess) * ca.SX.ones(3)
+
+    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array) -> dict[str, Array]:
+        """Friction is at least the greatest acceleration that lasted, less twice that figure's noise."""
+        best = 0.0
+        for stamps, states in motions:
+            count = max(round(GRIP_WINDOW / self._dt), 2) + 1
+            if len(stamps) >= count and (np.diff(stamps) > 0).all():
+                times, velocities = (np.lib.stride_tricks.sliding_window_view(v, count, 0) for v in (stamps, states))
+                centred = times - times.mean(axis=1, keepdims=True)
+                spread = (centred**2).sum(axis=1)
+                slopes = np.linalg.norm((velocities[:, 3:5] * centred[:, None]).sum(axis=2), axis=1) / spread
+                best = max(best, float((slopes - 2 * rate_noise[:2].max() / np.sqrt(spread)).max()))
+        return {"friction": np.array([max(best / GRAVITY, 0.05)])}
+
+    def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:
+        """More drive than this would spin the front wheels, which then no longer steer."""
+        friction, mass = (max(p["friction"][0], SURE_GRIP), p["mass"][0]) if p else (SURE_GRIP, self._mass)
+        limits, (front, rear) = super().usable_inputs(p), self._given["axles"]
+        most = mass * GRAVITY * rear / ((front + rear) / (2 * friction) + self._given["height"][0])
+        limits[1, 0] = min(limits[1, 0], most)
+        return limits
+
+    def drift(self, x: ca.SX, duration: ca.SX) -> ca.SX:
+        return ca.vertcat(x[:3] + duration * x[3:6], x[3:])
+
+    def retract(self, x: ca.SX, e: ca.SX) -> ca.SX:
+        to_world = _rotation(x[2])
+        return x + ca.vertcat(to_world @ e[:2], e[2], to_world @ e[3:5], e[5:])
+
+    def difference(self, x: ca.SX, y: ca.SX) -> ca.SX:
+        to_body, e = _rotation(y[2]).T, x - y
+        turn = e[2] - 2 * np.pi * ca.floor(e[2] / (2 * np.pi) + 0.5)
+        return ca.vertcat(to_body @ e[:2], turn, to_body @ e[3:5], e[5:])
+
+    def residual_inputs(self, x: ca.SX, p: Mapping[str, ca.SX]) -> ca.SX:
+        speed = (_rotation(x[2]).T @ x[3:5])[0]
+        return ca.vertcat(speed / 10, speed * x[5] / (2 * GRAVITY), x[7])
+
+    def residual_partners(self, equation: int) -> list[int]:
+        return []
+
+    def features(self, x: ca.SX) -> ca.SX:
+        speed = (_rotation(x[2]).T @ x[3:5])[0]
+        return ca.vertcat(speed / CRUISE - 1, 2 / (1 + speed**2), speed * x[5] / GRAVITY, x[6] / (5 * self._mass))
+
+    def deviation(self, errors: Array, targets: Array) -> Array:
+        """The distance from the line, which near the target is an arc; being early or late does not count."""
+        speed = np.hypot(targets[..., 3], targets[..., 4])
+        slip = np.where(speed > 0.05, np.arctan2(targets[..., 4], targets[..., 3]) - targets[..., 2], 0)
+        along = np.cos(slip) * errors[..., 0] + np.sin(slip) * errors[..., 1]
+        across = np.cos(slip) * errors[..., 1] - np.sin(slip) * errors[..., 0]
+        curvature = targets[..., 5] / np.maximum(speed, 0.05)
+        root = np.hypot(curvature * along, 1 - curvature * across)
+        return ((2 * across - curvature * (along**2 + across**2)) / (1 + root))[..., None]
+
+    @property
+    def deviations(self) -> list[str]:
+        return ["left of the line"]
+
+    def point(self, x: ca.SX, link: str | None) -> ca.SX:
+        return ca.vertcat(x[:2], 0)
+
+    def braking(self, state: Array, dt: float) -> Array:
+        """The car keeps to the arc that it is on."""
+        speed = np.cos(state[2]) * state[3] + np.sin(state[2]) * state[4]
+        curvature = float(np.clip(state[5] * speed / (speed**2 + 0.1), -1, 1))
+        stopping = min(abs(speed) / BRAKING, 10)
+        times = np.minimum(dt * np.arange(int(stopping / dt) + 3), stopping)
+        speeds = speed * (1 - times / max(stopping, 1e-9))
+        distances = times * (speed + speeds) / 2
+        heading, turns = state[2] + np.arcsin(self._given["axles"][1] * curvature), curvature * distances
+        chords = distances * np.sinc(turns / (2 * np.pi)) * np.exp(1j * (heading + turns / 2))
+        points = state[:2] + np.c_[chords.real, chords.imag]
+        return self.driving(points, heading + turns, np.full(len(times), curvature), speeds, dt)
+
+    def from_motion(self, motion: Motion) -> Array:
+        x, y, z, w = motion.quaternion
+        yaw = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        velocity = complex(*motion.linear[:2]) * np.exp(1j * yaw)
+        return np.array([*motion.position[:2], yaw, velocity.real, velocity.imag, motion.angular[2]])
+
+    def to_motion(self, state: Array) -> Motion:
+        velocity, half = complex(*state[3:5]) * np.exp(-1j * state[2]), state[2] / 2
+        parts = [*state[:2], 0], [0, 0, np.sin(half), np.cos(half)], [velocity.real, velocity.imag, 0], [0, 0, state[5]]
+        return Motion(*(np.array(part, float) for part in parts))
+
+    def describe(self, p: Mapping[str, Array]) -> dict[str, float | list[float]]:
+        return {
+            "friction at least []": float(p["friction"][0]),
+            "mass [kg]": float(p["mass"][0]),
+            "steering offset [mrad]": 1e3 * float(p["steering_offset"][0]),
+            "steering lag [ms]": 1e3 * float(p["lag"][1]),
+        }

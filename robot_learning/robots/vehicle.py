@@ -1,0 +1,28 @@
+"""What all robots share that move freely, and whose state an `Odometry` message gives."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+from robot_learning.arrays import Array
+from robot_learning.robots.base import Robot
+
+
+class Motion(NamedTuple):
+    """A body's pose in the world and its twist in its own frame, in REP-103's axes."""
+
+    position: Array
+    quaternion: Array  # x, y, z, w
+    linear: Array
+    angular: Array
+
+
+class Vehicle(Robot):
+    """The state holds the velocity in the world's frame. Errors are in the frame of the state that is subtracted."""
+
+    @abstractmethod
+    def from_motion(self, motion: Motion) -> Array:
+        """Return the measured part of the state."""
+
+    @abstractmethod
+    def to_motion(self, state: Array) -> Motion:
+        """Return what a state says of the body."""

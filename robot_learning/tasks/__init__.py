@@ -1,0 +1,1 @@
+"""What each kind of robot is asked to do."""

@@ -1,0 +1,172 @@
+"""A car's tasks: follow the centre line at one speed, or race on a line of its own. Both are paced by its grip."""
+
+import numpy as np
+from numba import njit
+from scipy.ndimage import gaussian_filter1d
+
+from robot_learning.arrays import Array
+from robot_learning.control.rig import Rig
+from robot_learning.control.task import Task
+from robot_learning.errors import InputError
+from robot_learning.records.reference import Reference
+from robot_learning.robots.car import Car
+from robot_learning.robots.mechanism import GRAVITY
+from robot_learning.tasks.files import LONGEST_REFERENCE
+from robot_learning.tasks.track import Track, generate_track, racing_line, read_track
+
+HALF_WIDTH = 0.155
+"""Of the car's body [m]."""
+PROBING_GRIP, PROBING_SPEED = 0.3, 3.0
+"""Until the friction is measured, the car uses this many g, and at most this speed [m/s]."""
+STOPS, STOP_DECELERATION, STOP_SPEED = 3, 8.0, 0.35
+"""The first lap has this many emergency stops, which measure the friction; as planned [m/s²], and to what share of the speed."""
+ROLL_SHIFT, WHEEL_GRIP = 0.14, 0.85
+"""The load that leaves an inner wheel, per unit of sideways force; and the share of its grip that driving may take."""
+GENTLE = 0.4
+"""On the centre line, the car starts and stops with this share of the grip in use."""
+MOST_DRIVE = 0.5
+"""The share of the drive's limit that a lap may plan to use."""
+
+
+@njit(cache=True)
+def _speeds(most: Array, curvatures: Array, step: float, grip: float, push: float, geometry: Array) -> Array:
+    """Return the fastest speeds, within `most`, at which neither axle needs more than `grip` times its load.
+
+    Both axles drive and brake alike, and `geometry` is the distance to each from the centre of gravity, and its height.
+    """
+    front, rear, height = geometry
+    speeds, last = np.minimum(most, np.sqrt(grip * GRAVITY / np.maximum(np.abs(curvatures), 1e-9))), len(most) - 1
+    for backward in (False, True):
+        # The axle that is unloaded limits: the front when speeding up, the rear when slowing.
+        share, shift = (front if backward else rear) / (front + rear), height / (front + rear)
+        for k in range(last):
+            i, following = (last - k, last - k - 1) if backward else (k, k + 1)
+            # (a/2)² + (share·sideways)² = grip²·(share·g − shift·a)², solved for a.
+            A, B = 0.25 - (grip * shift) ** 2, grip**2 * share * shift * GRAVITY
+            C = max(share**2 * ((grip * GRAVITY) ** 2 - (speeds[i] ** 2 * curvatures[i]) ** 2), 0.0)
+            # The inner wheel has a quarter of the force and the least load, and once it spins it does not steer.
+            inner = share * GRAVITY / 2 - ROLL_SHIFT * speeds[i] ** 2 * abs(curvatures[i])
+            wheel = WHEEL_GRIP * grip * max(inner, 0.0) / (0.25 + WHEEL_GRIP * grip * shift / 2)
+            acceleration = min(C / (B + np.sqrt(max(B * B + A * C, 0.0))), wheel, push)
+            speeds[following] = min(speeds[following], np.sqrt(speeds[i] ** 2 + 2 * acceleration * step))
+    return speeds
+
+
+class DrivingTask(Task):
+    """A pass is whole laps from a standstill to a standstill. On generated tracks, evaluation has others."""
+
+    def __init__(self, rig: Rig) -> None:
+        assert isinstance(robot := rig.robot, Car)
+        self._rig, self._robot, setup, task = rig, robot, rig.setup, rig.config.task
+        if task.kind not in ("line", "race"):
+            raise setup.error("task.kind", "a car's is `line` or `race`.")
+        self._racing, self._given = task.kind == "race", setup.reference is not None
+        own = np.random.default_rng(task.track)
+        self.track = generate_track(own) if setup.reference is None else read_track(setup.reference_name, setup.reference)
+        self.line = self.line_on(self.track)
+        self._check()
+        self.start = self._probing_lap(0.0)[0]
+        self.passes = 1 if self._given or self._racing else self.passes
+        self.summary = f"{'a race on' if self._racing else 'the centre line of'} a track of {self.track.length:.0f} m"
+
+    def line_on(self, track: Track) -> Track:
+        """Return the line to drive. A racing line keeps the car's body and its whole tube on the track."""
+        return racing_line(track, HALF_WIDTH + self._rig.config.control.tube) if self._racing else track
+
+    def _check(self) -> None:
+        setup, line, task = self._rig.setup, self.line, self._rig.config.task
+        name = setup.reference_name if self._given else f"{setup.path}: the track"
+        wheelbase = self._robot.parameters.named(self._robot.parameters.nominal)["axles"].sum()
+        tightest, narrowest = np.abs(line.curvatures).argmax(), self.track.widths.min(axis=1).argmin()
+        radius, least = 1 / abs(line.curvatures[tightest]), wheelbase / np.tan(0.85 * self._robot.limits.input[1])
+        if radius < least:
+            found = f"bends at a radius of {radius:.2f} m near {line.points[tightest].round(1).tolist()}"
+            raise InputError(f"{name}: {found}, and the car steers {least:.2f} m. Smooth it, or use `task.kind: race`.")
+        if (room := self.track.widths[narrowest].min() - HALF_WIDTH) < self._rig.config.control.tube:
+            found = f"leaves the car {room:.2f} m near {self.track.points[narrowest].round(1).tolist()}"
+            raise InputError(f"{name}: {found}, which is less than `control.tube`. Lower that, or widen the track.")
+        if task.laps * line.length / min(task.speed, PROBING_SPEED) > LONGEST_REFERENCE:
+            raise setup.error("task.laps", f"would take over {LONGEST_REFERENCE:g} s. Drive fewer, or a shorter track.")
+
+    def _profile(self, line: Track, first: float, laps: float, grip: float, speed: float) -> tuple[Array, Array]:
+        """Return distances along the line and the speeds there, from rest to rest."""
+        distances = np.linspace(first, first + laps * line.length, round(laps * len(line.points)) + 1)
+        curvatures = np.interp(distances, line.distances, line.curvatures, period=line.length)
+        p, most = self._robot.parameters.named(self._robot.parameters.nominal), np.full(len(distances), speed)
+        most[[0, -1]], push = 0, MOST_DRIVE * self._robot.limits.input[0] / p["mass"][0]
+        push = push if self._racing else min(push, GENTLE * grip * GRAVITY)
+        geometry = np.r_[p["axles"], p["height"]]
+        return distances, _speeds(most, curvatures, distances[1] - distances[0], grip, push, geometry)
+
+    def _states(self, line: Track, distances: Array, speeds: Array, smoothing: float) -> Array:
+        dt, curve = self._rig.dt, line.curve
+        durations = 2 * np.diff(distances) / (speeds[1:] + speeds[:-1])
+        times = np.r_[0, np.cumsum(durations)]
+        steps = np.arange(-5 * smoothing - dt, times[-1] + 5 * smoothing + 2 * dt, dt).clip(0, times[-1])
+        k = np.minimum(np.searchsorted(times, steps, side="right") - 1, len(durations) - 1)
+        along = distances[k] + (steps - times[k]) * (speeds[k] + np.interp(steps, times, speeds)) / 2
+        along = gaussian_filter1d(along, smoothing / dt, mode="nearest")
+        tangents, curvatures = curve(along, 1), np.interp(along, line.distances, line.curvatures, period=line.length)
+        headings = np.unwrap(np.arctan2(tangents[:, 1], tangents[:, 0]))
+        return self._robot.driving(curve(along), headings, curvatures, np.gradient(along, dt), dt)
+
+    def laps(self, line: Track, grip: float, laps: float | None = None, first: float = 0.0) -> Array:
+        """Return the states of laps that use this many g, from the distance `first` along the line."""
+        task = self._rig.config.task
+        steady = np.sqrt(grip * GRAVITY / np.abs(line.curvatures).max())
+        speed = task.speed if self._racing else min(task.speed, steady)
+        return self._states(line, *self._profile(line, first, laps or task.laps, grip, speed), 0.1)
+
+    def _grip(self, weights: Array | None) -> float:
+        share, layout = self._rig.config.task.grip, self._robot.parameters
+        friction = layout.named(layout.nominal if weights is None else weights)["friction"][0]
+        return float(max(share * friction, min(share, PROBING_GRIP)))
+
+    def _probing_lap(self, first: float) -> Array:
+        """Return a slow lap with a stop at the fastest place in each part of it, which is the straightest."""
+        task = self._rig.config.task
+        grip, speed = min(PROBING_GRIP, task.grip), min(PROBING_SPEED, task.speed)
+        distances, speeds = self._profile(self.line, first, 1.0, grip, speed)
+        bends = np.abs(np.interp(distances + 0.3, self.line.distances, self.line.curvatures, period=self.line.length))
+        for part in np.array_split(np.arange(len(speeds)), STOPS):
+            at = part[np.argmax(speeds[part] - bends[part] - 10 * (np.arange(len(part)) < len(part) / 4))]
+            slowest = STOP_SPEED * speeds[at]
+            beyond = distances - distances[at] - (speeds[at] ** 2 - slowest**2) / (2 * STOP_DECELERATION)
+            rates = np.where(beyond < 0, -2 * STOP_DECELERATION, grip * GRAVITY)
+            speeds = np.minimum(speeds, np.sqrt(slowest**2 + rates * beyond))
+        return self._states(self.line, distances, speeds, 0.03)
+
+    def probes(self, states: Array) -> Array:
+        """In each stop the brakes get all there is, so that the tyres set the deceleration."""
+        decelerations = -np.gradient(np.hypot(states[:, 3], states[:, 4]), self._rig.dt)
+        return np.outer(decelerations > STOP_DECELERATION / 2, [-2 * self._robot.limits.input[0], 0])
+
+    def draw(self, rng: np.random.Generator, weights: Array | None = None) -> Reference:
+        return Reference(self.laps(self.line, self._grip(weights)), self._rig.dt)
+
+    def unseen(self, rng: np.random.Generator, learned: Array, true: Array) -> Reference:
+        """A race is at the pace that was learned. A line is at its share of the true grip, whoever drives."""
+        if self._racing:
+            return self.draw(rng, learned)
+        return Reference(self.laps(self.line if self._given else generate_track(rng), self._grip(true)), self._rig.dt)
+
+    def practice(self, rng: np.random.Generator, weights: Array) -> Reference:
+        line = self.line if self.line.length < 100 and rng.random() < 0.3 else generate_track(rng)
+        return Reference(self.laps(line, self._grip(weights) * rng.uniform(0.6, 1.1), 1.0), self._rig.dt)
+
+    def episode(
+        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None
+    ) -> Reference:
+        """It begins at the nearest place on the line, and eases onto the line over the first metres."""
+        line, dt = self.line, self._rig.dt
+        facing = line.normals @ [-np.sin(rest[2]), np.cos(rest[2])] > 0
+        nearest = np.argmin(np.linalg.norm(line.points - rest[:2], axis=1) + ~facing)
+        first = line.distances[nearest] + (rest[:2] - line.points[nearest]) @ (line.normals[nearest, ::-1] * [1, -1])
+        states = self._probing_lap(first) if probing else self.laps(line, self._grip(weights), first=first)
+        offset = rest[:2] - states[0, :2]
+        if (distance := np.linalg.norm(offset)) <= line.widths[nearest].max():  # From further, the guard stops it.
+            gone = np.clip(dt * np.cumsum(np.hypot(states[:, 3], states[:, 4])) / (2 + 6 * distance), 0, 1)
+            eased = np.outer(1 - gone**3 * (10 - 15 * gone + 6 * gone**2), offset)
+            states[:, :2] += eased
+            states[:, 3:5] += np.gradient(eased, dt, axis=0)
+        return Reference(states, dt, start)

@@ -1,0 +1,118 @@
+"""A helicopter's tasks: hover, the nose-in funnel, and a user's path. A path is rows of x, y, z and yaw."""
+
+import numpy as np
+from scipy.interpolate import BPoly, make_interp_spline
+
+from robot_learning.arrays import Array
+from robot_learning.control.rig import Rig
+from robot_learning.control.task import Task
+from robot_learning.errors import InputError
+from robot_learning.records.reference import Reference
+from robot_learning.robots.helicopter import BRAKING, Helicopter
+from robot_learning.robots.mechanism import GRAVITY
+from robot_learning.tasks.files import read_motion
+
+RADIUS, PERIOD, RAMP = 5.0, 5.0, 2.5
+"""Of the funnel, as published [m], [s]; and the time in which it gets up to speed [s]."""
+JOIN_SPEED, FASTEST_TURN = 1.5, 6.0
+"""Of the move to a pass's start [m/s, or rad/s], and the most that a path may turn the body [rad/s]."""
+
+
+def random_path(rng: np.random.Generator, home: Array, duration: float, dt: float) -> Array:
+    """Return a brisk, smooth path from rest at `home`, a position and a yaw, and back."""
+    times = np.linspace(0, duration, max(round(duration / 2), 2) + 1)
+    waypoints = rng.uniform(-1, 1, (len(times), 4)) * [7, 7, 1.5, 1.5]
+    waypoints[[0, -1]] = 0
+    still = [(order, np.zeros(4)) for order in (1, 2, 3)]
+    curve = make_interp_spline(times, waypoints, k=7, bc_type=(still, still))
+    steps = dt * np.arange(round(duration / dt) + 1)
+    hardest = np.abs(curve(steps, 2)).max(axis=0)
+    return home + curve(steps) * np.minimum([6, 6, 2, 3] / hardest, 1)
+
+
+class FlightTask(Task):
+    """The funnel circles the robot's home and faces it, and each pass takes it up where the last one left off."""
+
+    settling = 3.0
+
+    def __init__(self, rig: Rig) -> None:
+        assert isinstance(robot := rig.robot, Helicopter)
+        self._rig, self._robot, task = rig, robot, rig.config.task
+        if task.kind not in ("funnel", "hover"):
+            raise rig.setup.error("task.kind", "a helicopter's is `funnel` or `hover`; or give `task.reference`.")
+        self._file = None if rig.setup.reference is None else self._read()
+        self._funnel = self._file is None and task.kind == "funnel"
+        states = self._states(self._path(0.0))
+        self.start, self.summary = states[0], f"a {task.kind if self._file is None else 'path'}"
+        self._check(states)
+
+    def _path(self, bearing: float) -> Array:
+        dt, task, home = self._rig.dt, self._rig.config.task, self._robot.home
+        if not self._funnel:
+            hover = np.tile([*home[:3], 0.0], (round(task.duration / dt) + 1, 1))
+            return hover if self._file is None else self._file
+        times = dt * np.arange(round((task.laps * PERIOD + RAMP) / dt) + 1)
+        ramp = np.clip(np.minimum(times, times[-1] - times) / RAMP, 0, 1)
+        angles = np.cumsum(ramp**3 * (10 - 15 * ramp + 6 * ramp**2))
+        angles = bearing + 2 * np.pi * task.laps * angles / angles[-1]
+        return np.c_[home[:3] - RADIUS * np.c_[np.cos(angles), np.sin(angles), 0 * angles], angles]
+
+    def _states(self, path: Array) -> Array:
+        """Return the path's states; the first and the last are exactly at rest."""
+        states = self._robot.flight(path[:, :3], path[:, 3], self._rig.dt)
+        for end in (0, -1):
+            states[end] = self._robot.flight(path[[end, end], :3], path[[end, end], 3], self._rig.dt)[0]
+        return states
+
+    def _between(self, first: list[Array], last: list[Array], duration: float) -> Array:
+        """Return the smoothest path between two ends, each a pose with its first two derivatives."""
+        steps = max(round(duration / self._rig.dt), 1)
+        return BPoly.from_derivatives([0, steps * self._rig.dt], [first, last])(self._rig.dt * np.arange(steps + 1))
+
+    def _read(self) -> Array:
+        """A file that starts or ends in motion gets a run-up and a run-out."""
+        curve, dt = read_motion(self._rig.setup, ["x", "y", "z", "yaw"], np.arange(4) == 3), self._rig.dt
+        times, zero = dt * np.arange(int(curve.x[-1] / dt + 1e-6) + 1), np.zeros(4)
+        ends = []
+        for time, sign in ((0, -1), (times[-1], 1)):
+            moving = [curve(time), sign * curve(time, 1), curve(time, 2)]
+            duration = min(max(1.5 * float(np.abs(moving[1]).max()) / BRAKING, 1.0), 60.0)
+            rest = moving[0] + moving[1] * duration / 2 + moving[2] * duration**2 / 12
+            ends.append(self._between(moving, [rest, zero, zero], duration)[1:])
+        return np.vstack([ends[0][::-1], curve(times), ends[1]])
+
+    def _check(self, states: Array) -> None:
+        setup, limits, dt = self._rig.setup, self._robot.limits, self._rig.dt
+        name = setup.reference_name if self._file is not None else f"{setup.path}: the {setup.config.task.kind}"
+        for row, axis in np.argwhere((states < limits.lower) | (states > limits.upper))[:1]:
+            found = f"`{'xyz'[axis]}` is {states[row, axis]:.4g} m after {row * dt:.2f} s"
+            allowed = f"[{limits.lower[axis]:g}, {limits.upper[axis]:g}]"
+            raise InputError(f"{name}: {found}, outside {allowed}. Move the path, or set `limits.position`; z is up.")
+        for broken, problem in (
+            (np.gradient(states[:, 9], dt) < -0.8 * GRAVITY, "falls too fast to stay upright"),
+            (np.abs(states[:, 10:13]).max(axis=1) > FASTEST_TURN, f"turns the body at over {FASTEST_TURN:g} rad/s"),
+            ((np.abs(states[:, 13:]) > 0.85 * limits.input).any(axis=1), "needs over 85% of an input"),
+        ):
+            if broken.any():
+                remedy = "Slow or smooth it; it is in metres, radians and seconds."
+                raise InputError(f"{name}: after {broken.argmax() * dt:.2f} s the path {problem}. {remedy}")
+
+    def draw(self, rng: np.random.Generator, weights: Array | None = None) -> Reference:
+        return Reference(self._states(self._path(0.0)), self._rig.dt)
+
+    def practice(self, rng: np.random.Generator, weights: Array) -> Reference:
+        if rng.random() < 0.5:
+            return self.draw(rng)
+        path = random_path(rng, np.r_[self._robot.home[:3], 0], 10.0, self._rig.dt)
+        return Reference(self._states(path), self._rig.dt)
+
+    def episode(
+        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None
+    ) -> Reference:
+        towards, here = self._robot.home[:2] - rest[:2], np.r_[rest[:3], self._robot.yaw(rest)]
+        path, zero = self._path(float(np.arctan2(towards[1], towards[0]))), np.zeros(4)
+        path = path + np.r_[0, 0, 0, 2 * np.pi * np.round((here[3] - path[0, 3]) / (2 * np.pi))]
+        if (distance := np.abs(path[0] - here).max()) > 0.1 * self._rig.config.control.tube:
+            join = self._between([here, zero, zero], [path[0], zero, zero], 1.5 + 1.875 * distance / JOIN_SPEED)
+            path = np.vstack([join[:-1], path])
+        return Reference(self._states(path), self._rig.dt, start)

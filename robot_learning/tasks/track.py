@@ -1,0 +1,136 @@
+"""Closed tracks, from a seed or from the usual centre-line file, and the line of least curvature on them."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.linalg
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d
+
+from robot_learning.arrays import Array
+from robot_learning.config.table import read_columns, text_lines
+from robot_learning.errors import InputError
+
+SPACING, SMOOTHING = 0.05, 0.2
+"""Of a line's points, and the length over which a file's are smoothed [m]."""
+LONGEST_TRACK = 5000.0
+WIDTH, TIGHTEST = 2.2, (1.5, 1.8)
+"""Of a generated track, and the range of its least radius [m]."""
+COLUMNS = {
+    "x": r"x(_m)?",
+    "y": r"y(_m)?",
+    "right": r"(w_tr_|width[_ ])?right([_ ]width)?(_m)?",
+    "left": r"(w_tr_|width[_ ])?left([_ ]width)?(_m)?",
+}
+
+
+@dataclass(frozen=True)
+class Track:
+    """A closed line, sampled evenly, with the room on each side of it. The last point is followed by the first."""
+
+    points: Array  # (count, 2)
+    widths: Array  # (count, 2): right, left
+    length: float
+
+    @classmethod
+    def through(cls, points: Array, widths: Array) -> "Track":
+        """Return the smooth, closed line through these points."""
+        closed = np.vstack([np.hstack([points, widths])] * 2)[: len(points) + 1]
+        for _ in range(2):  # The second pass has the arc's length, not the chords'.
+            distances = np.r_[0, np.cumsum(np.linalg.norm(np.diff(closed[:, :2], axis=0), axis=1))]
+            even = np.linspace(0, distances[-1], round(distances[-1] / SPACING) + 1)
+            sides = [np.interp(even, distances, side) for side in closed[:, 2:].T]
+            closed = np.column_stack([CubicSpline(distances, closed[:, :2], bc_type="periodic")(even), *sides])
+            closed[-1] = closed[0]
+        return cls(closed[:-1, :2], closed[:-1, 2:], float(distances[-1]))
+
+    @property
+    def curve(self) -> CubicSpline:
+        """The point at any distance along the line."""
+        closed = np.vstack([self.points, self.points[:1]])
+        return CubicSpline(np.linspace(0, self.length, len(closed)), closed, bc_type="periodic")
+
+    @property
+    def distances(self) -> Array:
+        return np.linspace(0, self.length, len(self.points), endpoint=False)
+
+    @property
+    def normals(self) -> Array:
+        """Unit vectors to the left."""
+        tangents = np.roll(self.points, -1, axis=0) - np.roll(self.points, 1, axis=0)
+        return tangents[:, ::-1] * [-1, 1] / np.linalg.norm(tangents, axis=1, keepdims=True)
+
+    @property
+    def curvatures(self) -> Array:
+        bend = np.roll(self.points, -1, axis=0) - 2 * self.points + np.roll(self.points, 1, axis=0)
+        return (bend * self.normals).sum(axis=1) * (len(self.points) / self.length) ** 2
+
+    @property
+    def edges(self) -> tuple[Array, Array]:
+        """The right and the left."""
+        return self.points - self.widths[:, :1] * self.normals, self.points + self.widths[:, 1:] * self.normals
+
+
+def generate_track(rng: np.random.Generator) -> Track:
+    """Return a loop of about 45 m with bends both ways, which is driven clockwise or not by chance."""
+    angles, harmonics = np.linspace(0, 2 * np.pi, 240, endpoint=False), np.arange(2, 6)
+    waves = rng.uniform(0.3, 1, 4) / harmonics @ np.cos(np.outer(harmonics, angles) + rng.uniform(0, 7, (4, 1)))
+    tightest, directions = rng.uniform(*TIGHTEST), np.c_[np.cos(angles), rng.choice([-1, 1]) * np.sin(angles)]
+    depth = 3.0
+    while True:
+        points = (6.5 + depth * waves)[:, None] * directions
+        track = Track.through(points - points[0], np.full((len(angles), 2), WIDTH / 2))
+        if (excess := np.abs(track.curvatures).max() * tightest) <= 1:
+            return track
+        depth /= max(excess**0.5, 1.01)
+
+
+def read_track(name: str, data: bytes) -> Track:
+    """Return the track of a CSV file with x, y, and the widths to the right and the left; a header is optional."""
+    lines = text_lines(name, data)
+    first = next((i for i, line in enumerate(lines) if re.match(r'\s*"?[-+]?\.?\d[^A-DF-Za-df-z]*$', line)), len(lines))
+    for column, pattern in COLUMNS.items():
+        lines[:first] = [re.sub(rf"\b{pattern}\b", column, line, flags=re.IGNORECASE) for line in lines[:first]]
+    headless = first < len(lines) and not any(re.search(r"\bx\b.*\by\b|\by\b.*\bx\b", line) for line in lines[:first])
+    if headless:
+        separator = next((mark for mark in ";\t|," if mark in lines[first]), " ")
+        lines.insert(first, separator.join(COLUMNS))
+    values, numbers = read_columns(name, lines, list(COLUMNS), first=int(not headless))
+    for row in np.flatnonzero((values[:, 2:] <= 0).any(axis=1))[:1]:
+        raise InputError(f"{name}, line {numbers[row]}: a width is not positive. Give each side's distance in metres.")
+    steps = np.linalg.norm(np.roll(values[:, :2], -1, axis=0) - values[:, :2], axis=1)
+    values, steps = values[steps > 1e-6], steps[steps > 1e-6]
+    if len(values) < 4 or not 3 <= steps.sum() <= LONGEST_TRACK:
+        found = f"has {len(values)} different points over {steps.sum():.4g} m"
+        raise InputError(f"{name}: {found}. A track needs four or more, and 3 to {LONGEST_TRACK:g} m; is it in metres?")
+    if steps[-1] > 3 * steps[:-1].max():
+        raise InputError(f"{name}: ends {steps[-1]:.3g} m from where it begins. A track must be a closed loop.")
+    rough = Track.through(values[:, :2], values[:, 2:])
+    # Smoothing twice and taking the difference out leaves a bend its radius.
+    once = gaussian_filter1d(rough.points, SMOOTHING / SPACING, axis=0, mode="wrap")
+    return Track.through(2 * once - gaussian_filter1d(once, SMOOTHING / SPACING, axis=0, mode="wrap"), rough.widths)
+
+
+def racing_line(track: Track, margin: float) -> Track:
+    """Return the line with the least squared bending that stays `margin` inside the edges.
+
+    It is a quadratic programme in the offsets from the centre, solved by Newton's method on a log barrier.
+    """
+    points, normals, widths, curvatures = (a[::5] for a in (track.points, track.normals, track.widths, track.curvatures))
+    # On the inside of a bend, the normals cross at its centre.
+    inside = 0.8 / np.maximum(np.outer(curvatures, [-1, 1]), 1e-9)
+    room, count = np.maximum(np.minimum(widths - margin, inside), 1e-3), len(points)
+    gaps = np.diff(np.r_[track.distances[::5], track.length])
+    ahead = scipy.sparse.eye(count, k=1) + scipy.sparse.eye(count, k=1 - count) - scipy.sparse.eye(count)
+    bend = scipy.sparse.diags(1 / np.sqrt((gaps + np.roll(gaps, 1)) / 2)) @ ahead.T @ scipy.sparse.diags(1 / gaps) @ ahead
+    slopes = scipy.sparse.vstack([bend @ scipy.sparse.diags(normals[:, i]) for i in range(2)])
+    hessian, gradient = slopes.T @ slopes, slopes.T @ (bend @ points).T.ravel()
+    offsets = np.zeros(count)
+    for barrier in np.repeat(10.0 ** -np.arange(2, 8), 8):
+        right, left = room[:, 0] + offsets, room[:, 1] - offsets
+        curved = scipy.sparse.csc_array(hessian + scipy.sparse.diags(barrier * (right**-2 + left**-2)))
+        step = -scipy.sparse.linalg.spsolve(curved, hessian @ offsets + gradient + barrier * (1 / left - 1 / right))
+        offsets = offsets + step * min(1, 0.9 / max((step / left).max(), (-step / right).max(), 1e-9))
+    return Track.through(points + offsets[:, None] * normals, widths + np.outer(offsets, [1, -1]))

@@ -1,0 +1,1 @@
+"""The classical controller of each kind of robot, which `evaluate` calls `pid`."""
