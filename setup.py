@@ -42,11 +42,13 @@ setup(
         "threadpoolctl>=3.2",
         "torch>=2.4",
         "urdfdom-py>=1.2",
+        "wrapt>=1.15",
         "xacro>=2.0",
     ],
     extras_require={
         "ros": ["ros-rclpy[fastrtps]==9.1.2", "ros-common-interfaces==5.5.1"],
-        "dev": ["import-linter", "mypy", "pin", "pytest", "pytest-timeout", "ruff", "types-PyYAML"],
+        "gym": ["gymnasium>=1.0"],
+        "dev": ["gymnasium>=1.0", "import-linter", "mypy", "pin", "pytest", "pytest-timeout", "ruff", "types-PyYAML"],
         # With Pinocchio 4.1.0, Crocoddyl 3.2.1 silently loses gravity.
         "bench": ["crocoddyl==3.2.1", "pin==4.0.0", "libpinocchio==4.0.0"],
     },

@@ -1,26 +1,25 @@
 """Train and evaluate an arm over many seeds, and put hostile policies behind the filter."""
 
-import argparse
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from common import CERTIFICATE, certificate_figures, over_seeds, print_table, seed_parser
 
 from robot_learning.config.loading import load_setup
 from robot_learning.control.policy import Policy
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
 from robot_learning.records.messages import Estimate, Law, Proposal
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
+from robot_learning.tasks.build import build_task
 from robot_learning.workflows.evaluate import evaluate
 from robot_learning.workflows.train import train
-from robot_learning.workflows.trials import run_guarded
+from robot_learning.workflows.trials import Pass, run_guarded
 
 TARGETS = {
     "nominal / policy": ("≥", 10),
@@ -32,6 +31,7 @@ TARGETS = {
     "aborts": ("≤", 0),
     "random policy: worst error / tube": ("≤", 1.2),
     "sign-flipped policy: worst error / tube": ("≤", 1.2),
+    **CERTIFICATE,
 }
 
 
@@ -65,14 +65,15 @@ def measure(config: str, seed: int) -> dict[str, float]:
             "robot time [s]": final["robot_seconds"],
             "limit violations": final["limit_violations"],
             "aborts": final["aborts"],
+            **certificate_figures(final),
             "longest episode and update, after the first [s]": max(np.diff(times)[1:]),
         }
-        reference = Task(rig).draw(np.random.default_rng(seed))
+        reference = build_task(rig).draw(np.random.default_rng(seed))
         with closing(build_plant(rig.setup, rig.robot, seed)) as plant:
             for kind in ("random", "sign-flipped"):
                 noise = np.random.default_rng(seed)
-                trial = run_guarded(rig, plant, run.version(), 1.0, reference, noise, Hostile(run, kind))
-                worst = np.abs(trial.errors[:, : len(rig.robot.coordinates)]).max()
+                trial = run_guarded(rig, plant, run.version(), 1.0, Pass(reference, noise, 1.0), Hostile(run, kind))
+                worst = np.abs(rig.deviations(trial.states, trial.desired)).max()
                 figures[f"{kind} policy: worst error / tube"] = worst / rig.config.control.tube
                 figures[f"{kind} policy: stops and violations"] = trial.stopped + trial.broke_limits
     return figures | {"peak memory [GB]": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
@@ -80,21 +81,10 @@ def measure(config: str, seed: int) -> dict[str, float]:
 
 def main() -> None:
     """Print the table."""
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = seed_parser(__doc__)
     parser.add_argument("config", nargs="?", default="arm")
-    parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    with ProcessPoolExecutor(arguments.jobs) as pool:
-        rows = list(pool.map(partial(measure, arguments.config), seeds))
-    print(f"| Seeds {seeds[0]}–{seeds[-1]} | Median | Least | Most | Target | Seeds that meet it |\n|{'---|' * 6}")
-    for name in rows[0]:
-        values = np.array([row[name] for row in rows])
-        sign, bound = TARGETS.get(name, ("", 0))
-        met = f"{sign} {bound} | {np.sum(values >= bound if sign == '≥' else values <= bound)} |" if sign else "| |"
-        print(f"| {name} |", *(f"{value:.3g} |" for value in np.quantile(values, [0.5, 0, 1])), met)
+    print_table(over_seeds(partial(measure, arguments.config), arguments), TARGETS, arguments)
 
 
 if __name__ == "__main__":

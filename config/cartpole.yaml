@@ -14,7 +14,7 @@ task:
   goal: [0.0, 3.141592653589793]
   duration: 3
 control:
-  tube: 1.0
+  tube: 1.5
   abort_error: 10
 learning:
   episodes: 3

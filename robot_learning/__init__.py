@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wrapt import register_post_import_hook
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
@@ -32,6 +34,12 @@ _MODULES = {
     "time_varying_lqr": "control.lqr",
 }
 __all__ = list(_MODULES)
+
+# Whichever is imported first, and without the cost of importing Gymnasium for those who never do.
+register_post_import_hook(
+    lambda gymnasium: gymnasium.register(f"{__name__}/Task-v0", f"{__name__}.workflows.environment:TaskEnvironment"),
+    "gymnasium",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -41,7 +41,7 @@ def test_the_report_is_offline_and_users_text_stays_text(tmp_path, capsys):
     assert main(["report", str(run)]) == 0
     assert capsys.readouterr().out.strip() == str(run / "report.html")
     page = (run / "report.html").read_text()
-    assert page.count("<svg") == 3
+    assert page.count("<svg") == 4
     assert re.search(r"payload -?[\d.]+ kg, delay \d+ ms", page)
     assert page.count("&lt;script&gt;$x_[b]$") == 2
     assert not re.search(r"<script|<i>|(src|href)=\"[^#]", page)
@@ -52,6 +52,7 @@ def test_a_real_run_reports_what_was_measured(small_run, tmp_path, capsys):
         assert main(["report", str(tmp_path)]) == 0
         for episode in small_run.episodes:
             run.add_episode(replace(episode, origin="real"))
+            run.add_version(replace(small_run.version(int(episode.streams["version"][-1])), origin="real"))
     capsys.readouterr()
     assert main(["evaluate", str(tmp_path), "--json"]) == 0
     errors = {name: own["rms_error"] for name, own in json.loads(capsys.readouterr().out)["controllers"].items()}

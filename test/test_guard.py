@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose
 from robot_learning.control.design import nominal_version
 from robot_learning.control.guard import Guard
 from robot_learning.control.joint_states import JointStates
-from robot_learning.control.lyapunov import RATE, allowed_share
+from robot_learning.control.lyapunov import LEEWAY, RATE, WELL_INSIDE, allowed_share
 from robot_learning.control.policy import Policy
-from robot_learning.control.task import Task
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal
 from robot_learning.records.reference import Reference
 from robot_learning.simulation.plants import build_plant
+from robot_learning.tasks.build import build_task
 from robot_learning.workflows.loop import Loop
-from robot_learning.workflows.trials import run_guarded
+from robot_learning.workflows.trials import Pass, run_guarded
 
 
 class Bench:
@@ -25,7 +25,7 @@ class Bench:
     def __init__(self, rig, version, seed, trust=1.0, reference=None):
         self.rig, self.loop, self.plant = rig, Loop(rig, version), build_plant(rig.setup, rig.robot, seed)
         self.guard, self.steps, self.dropped = self.loop.guard, [], ()
-        self.loop.expert.follow(reference or Task(rig).draw(np.random.default_rng(0)), trust)
+        self.loop.expert.follow(reference or build_task(rig).draw(np.random.default_rng(0)), trust)
         hear = self.guard.hear
         self.guard.hear = lambda message: isinstance(message, self.dropped) or hear(message)
 
@@ -79,9 +79,14 @@ def test_the_filter_keeps_any_policy_in_the_tube_and_leaves_a_good_one_alone(arm
     }
     with closing(build_plant(rig.setup, rig.robot, arm_run.seed)) as plant:
         trial = run_guarded(
-            rig, plant, arm_run.version(), 1.0, Task(rig).draw(rng), rng, Hostile(arm_run, changes[kind])
+            rig,
+            plant,
+            arm_run.version(),
+            1.0,
+            Pass(build_task(rig).draw(rng), rng, 1.0),
+            Hostile(arm_run, changes[kind]),
         )
-    assert np.abs(trial.errors[:, :7]).max() <= 1.2 * rig.config.control.tube
+    assert np.abs(rig.deviations(trial.states, trial.desired)).max() <= 1.2 * rig.config.control.tube
     assert not (trial.stopped or trial.broke_limits)
     assert trial.changed == 0 if kind == "good" else trial.changed > 0.5
 
@@ -98,6 +103,7 @@ def test_the_allowed_share_is_the_largest_that_meets_the_condition():
         P, change = root.T @ root, shares[:, None] * (asked - expert)
         worst = np.linalg.norm((expert + change) @ root.T, axis=1) + doubt * np.linalg.norm(change @ root.T, axis=1)
         passes = worst + 3 * np.sqrt(np.diag(P) @ noise**2) <= np.sqrt(value + RATE * (1 - value))
+        passes |= worst <= min(worst[0] + LEEWAY, WELL_INSIDE)
         expected = 1 if passes[-1] else shares[passes].max() if passes[0] else 0
         assert allowed_share(P, value, expert, asked, noise, doubt) == pytest.approx(expected, abs=1e-3)
 

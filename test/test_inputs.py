@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robot_learning.cli.main import main
 from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
+from robot_learning.tasks.build import build_task
 
 BASE = "robot:\n  kind: arm\n  urdf: robot.urdf\n"
 MOVE = "time,shoulder,elbow\n0,0,1\n1.5,0.5,1.25\n3,0,1\n"
@@ -31,7 +31,7 @@ def refusal(capsys, config):
         (BASE.replace("urdf:", "urfd:"), "unknown key `robot.urfd`. Did you mean `urdf`?"),
         (BASE + "lerning: {}", "Did you mean `learning`?"),
         (BASE + "  tool: {mas: 1}", "`robot.tool.mas`. Did you mean `mass`?"),
-        (BASE.replace("arm", "boat"), "`robot.kind`: Input should be 'arm'"),
+        (BASE.replace("arm", "boat"), "`robot.kind`: choose from arm, helicopter, car, segway"),
         (BASE.replace("robot.urdf", "gone.urdf"), "`robot.urdf`: there is no file"),
         (BASE + "  rate_hz: fast", "`robot.rate_hz`: Input should be a valid number"),
         (BASE + "  rate_hz: .nan", "`robot.rate_hz`"),
@@ -40,7 +40,9 @@ def refusal(capsys, config):
         (BASE + "  rate_hz: !!python/object/apply:os.getpid []", "line 4"),
         (BASE + "  joints: [elbo]", "Did you mean `elbow`?"),
         (BASE + "  joints: [elbow, elbow]", "listed twice"),
-        (BASE + "  passive: [elbow]", "`elbow` has no motor"),
+        (BASE + "task: {goal: 1}", "`task.goal`: is for a robot with `robot.passive`"),
+        (BASE + "task: {speed: 1}", "`task.speed` is only for the kind car"),
+        (BASE + "  rate_hz: 20", "too low to track with an arm"),
         (BASE + "  tool: {link: top}", "`robot.tool.link`"),
         (BASE + "limits: {effort: [1, 2]}", "`limits.effort`: has 2 entries"),
         (BASE + "limits: {effort: {elbow: -1}}", "`limits.effort`: Input should be greater than 0"),
@@ -117,7 +119,7 @@ def read_reference(folder, data, **sections):
 
 
 def reference_states(folder, data):
-    return Task(Rig(load_setup(read_reference(folder, data)))).file.states
+    return build_task(Rig(load_setup(read_reference(folder, data)))).file.states
 
 
 @pytest.mark.parametrize(
@@ -169,7 +171,7 @@ def test_a_bad_reference_gives_one_message_with_the_line(tmp_path, capsys, data,
 @pytest.mark.parametrize("seed", range(20))
 def test_random_moves_keep_the_limits_and_start_and_end_at_rest(tmp_path, seed):
     rig = make_rig(tmp_path, limits={"velocity": 0.7, "position": {"shoulder": [-0.1, 0.1]}, "acceleration": 2})
-    states = Task(rig).episode(np.random.default_rng(seed), rig.robot.home, 0.0, probing=seed % 2).states
+    states = build_task(rig).episode(np.random.default_rng(seed), rig.robot.home, 0.0, probing=seed % 2).states
     assert not rig.robot.limits.violated(states).any()
     assert np.abs(np.diff(states[:, 4:], axis=0)).max() <= 2 * rig.dt
     assert_allclose(states[[0, -1]], [rig.robot.home] * 2, atol=1e-9)

@@ -10,17 +10,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robot_learning.control.design import design_version
 from robot_learning.control.planner import Planner
 from robot_learning.control.rig import Tracking
-from robot_learning.control.task import Task
 from robot_learning.learning import gate
 from robot_learning.learning.dpi import VALIDATION_SCENES, improve_policy
 from robot_learning.learning.fit import Fit, fit_model
-from robot_learning.learning.imagination import draw_scenes
+from robot_learning.learning.imagination import Practice
 from robot_learning.learning.learner import Learner
 from robot_learning.learning.regression import MEMORY, SPACING, Regression
 from robot_learning.robots.rigid_body import pseudo_inertia
 from robot_learning.runs.run import Run
 from robot_learning.runs.writer import RunWriter
 from robot_learning.simulation.plants import build_plant
+from robot_learning.tasks.build import build_task
 from robot_learning.workflows.evaluate import evaluate
 from robot_learning.workflows.oracle import oracle_model
 from robot_learning.workflows.train import train
@@ -28,7 +28,7 @@ from robot_learning.workflows.train import train
 
 def truth_of(run):
     with closing(build_plant(run.rig.setup, run.rig.robot, run.seed)) as plant:
-        return plant.draw, oracle_model(run.rig, plant.draw)
+        return plant.draw, oracle_model(run.rig, plant)
 
 
 def with_streams(episode, rows=slice(None), **changes):
@@ -52,7 +52,7 @@ def test_the_fit_finds_the_plant(arm_run):
     assert version.rate_lag == pytest.approx(0.0005, abs=0.0001)
     assert_allclose(version.model["friction"] / version.model["motor_gain"], draw.friction / draw.motor_gain, rtol=0.1)
     assert min(np.linalg.eigvalsh(pseudo_inertia(body))[0] for body in version.model["inertia"]) > -1e-3
-    states = Task(rig).draw(np.random.default_rng(77)).states
+    states = build_task(rig).draw(np.random.default_rng(77)).states
     true, learned, nominal = (
         Tracking(*rig.dynamics.feedforward(states[:-1], states[:-1], states[1:], rig.calm, rig.timing, w)).feedforward
         for w in (truth.weights, arm_run.model.weights, rig.robot.parameters.nominal)
@@ -75,11 +75,12 @@ def test_the_residual_helps_with_a_torque_that_it_cannot_express(tmp_path):
 
 
 def test_dpi_takes_an_untrained_policy_to_the_experts_optimum(arm_run):
-    rig, task = arm_run.rig, Task(arm_run.rig)
+    rig, task = arm_run.rig, build_task(arm_run.rig)
     version = design_version(rig, arm_run.model, 1)
-    costs = improve_policy(rig, task, version, np.random.default_rng(0)).costs
+    practice = Practice(rig, task, version, np.random.default_rng(0))
+    costs = improve_policy(rig, practice, version, np.random.default_rng(0)).costs
     scenes, planner, optima = (
-        draw_scenes(rig, task, version, VALIDATION_SCENES, 20, np.random.default_rng(0)),
+        practice.scenes(VALIDATION_SCENES, 20, np.random.default_rng(0)),
         Planner(rig, version, 20),
         [],
     )
@@ -129,10 +130,10 @@ def test_the_gate_refuses_a_worse_or_an_uncertain_model(small_run):
     rig, model, rng = small_run.rig, small_run.model, np.random.default_rng(0)
     data = Regression(rig, small_run.episodes)
     assert gate.held_out_ratio(data, replace(model, weights=1.1 * model.weights), model) > 1
-    fit = fit_model(rig, data, rig.dt)
-    assert gate.success_rate(rig, Task(rig), fit, small_run.version(), rng) == 1
+    fit, practice = fit_model(rig, data, rig.dt), Practice(rig, build_task(rig), small_run.version(), rng)
+    assert gate.success_rate(rig, practice, fit, small_run.version(), rng) == 1
     vague = Fit(fit.model, np.diag(rig.robot.parameters.spread))
-    assert gate.success_rate(rig, Task(rig), vague, small_run.version(), rng) < gate.LEAST_SUCCESS
+    assert gate.success_rate(rig, practice, vague, small_run.version(), rng) < gate.LEAST_SUCCESS
 
 
 @pytest.mark.parametrize("kind", ["short", "still"])

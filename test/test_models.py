@@ -161,7 +161,7 @@ def test_pybullet_matches_the_model_given_the_true_parameters(tmp_path, urdf, ro
     rig = make_rig(tmp_path, urdf, robot={"rate_hz": 1000, **robot}, sim={"delay_steps": 0})
     rng, n = np.random.default_rng(7), rig.robot.pose_size
     with closing(build_plant(rig.setup, rig.robot, seed=3)) as plant:
-        truth = oracle_model(rig, plant.draw)
+        truth = oracle_model(rig, plant)
         for _ in range(5):
             x = rig.robot.home + np.r_[rng.uniform(-0.1, 0.1, n), rng.choice([-0.8, 0.8], n)]
             u = rng.normal(size=rig.robot.input_size)

@@ -25,7 +25,7 @@ from std_srvs.srv import Trigger
 from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Fault, Law
-from robot_learning.ros.base import joint_state
+from robot_learning.ros.states import state_messages
 from robot_learning.ros.table import Options, dds_environment
 from robot_learning.ros.wire import flatten, unflatten
 from robot_learning.runs.run import Run
@@ -108,9 +108,8 @@ def graph():
 
 def test_records_cross_the_wire_unchanged():
     rng = np.random.default_rng(0)
-    law = Law(
-        1.8e9 + 0.005, 3, 0.5, 1.0, rng.random((4, 2)), np.zeros((0, 1)), rng.random((3, 1, 2)), rng.random((2, 2))
-    )
+    arrays = [rng.random(shape) for shape in ((4, 2), (0, 1), (3, 1, 2), (2, 2), (5, 2), (3, 2, 1))]
+    law = Law(1.8e9 + 0.005, 3, 0.5, 1.0, *arrays[:4], 2.0, *arrays[4:])
     back = unflatten(Law, flatten(law))
     assert type(back.version) is int
     for sent, received in zip(law, back, strict=True):
@@ -184,7 +183,9 @@ def test_on_hardware_nothing_is_sent_before_start_and_the_arm_is_held_to_the_end
         if graph.commands:
             plant.step(np.array(graph.commands[-1].data))
         graph.states.append(plant.true_state()[:2])
-        states.publish(joint_state(("elbow", "shoulder"), next(ticks) * rig.dt, plant.measure()[[1, 0, 3, 2]]))
+        message = state_messages(rig).write(next(ticks) * rig.dt, plant.measure()[[1, 0, 3, 2]])
+        message.name = ["elbow", "shoulder"]
+        states.publish(message)
 
     def refused(words):
         graph.until(lambda: words in graph.guard.get("summary", ""))

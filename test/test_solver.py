@@ -12,6 +12,7 @@ from robot_learning.control.descent import Status
 from robot_learning.robots.base import Limits, Robot
 from robot_learning.robots.dynamics import Dynamics
 from robot_learning.robots.model import Model
+from robot_learning.robots.parameters import Block
 
 START = np.r_[0, 0.3, 0, -0.8, 0, 0.5, 0, np.zeros(7)]
 GOAL = np.r_[0.8, 0.8, -0.5, -1.4, 0.6, 1, -0.4, np.zeros(7)]
@@ -175,13 +176,13 @@ class Turntable(Robot):
     """An angle kept on the unit circle, driven through a lag: a pose on a manifold, and an actuator state."""
 
     coordinates, inputs, pose_size, rate_size = ("angle",), ("drive",), 2, 2
-    force_scale, limits = np.ones(2), Limits(*[np.array([5.0])] * 5)
+    force_scale, limits = np.ones(1), Limits(*[np.array([5.0])] * 5)
 
     def __init__(self):
-        self.declare({}, [])
+        self.declare({"lag": Block.of(0.1)}, [])
 
-    def imbalance(self, x, a, u, sliding, p, lead):
-        return ca.vertcat(a[0] - x[3] + x[1], 0.1 * a[1] + x[3] - u)
+    def imbalance(self, x, a, u, sliding, p, step):
+        return a[0] - x[3] + x[1]
 
     def retract(self, x, e):
         c, s = ca.cos(e[0]), ca.sin(e[0])

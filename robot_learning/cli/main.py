@@ -59,6 +59,8 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--namespace", default=DEFAULT_NAMESPACE, help="of the nodes (default: %(default)s)")
     for own in (evaluate, report):
         own.add_argument("run", metavar="RUN", type=Path, help="a run folder")
+    evaluate.add_argument("--controller", metavar="MODULE:FACTORY", help="also try a controller of your own")
+    evaluate.add_argument("--reference", type=Path, metavar="CSV", help="a motion or track, in place of the run's")
     for own in (evaluate, status):
         own.add_argument("--json", action="store_true", help="print the figures as JSON")
     return parser

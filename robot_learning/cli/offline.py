@@ -4,18 +4,23 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 
 from robot_learning.config.loading import load_setup
-from robot_learning.control.design import nominal_version
+from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
+from robot_learning.errors import InputError
+from robot_learning.files import read_input
+from robot_learning.robots.custom import import_name
 from robot_learning.runs.run import Run
 from robot_learning.runs.writer import check_resume
+from robot_learning.tasks.build import build_task
 from robot_learning.workflows import evaluate as evaluation
-from robot_learning.workflows.summary import MEANINGS, episode_line, learned, verdict
+from robot_learning.workflows.summary import certified, episode_line, learned, meaning, verdict
 
 
 def _console(stderr: bool) -> Console:
@@ -33,15 +38,14 @@ def _progress() -> Iterator[tuple[Callable[[str], None], Console]]:
 
 def check(arguments: Namespace) -> None:
     rig = Rig(load_setup(arguments.config))
-    task = Task(rig)
-    nominal_version(rig)
-    motion = f"a reference of {task.file.duration:.2f} s" if task.file else "random moves"
-    print(f"The config is valid: {motion} at {1 / rig.dt:g} Hz, with commands for {', '.join(rig.robot.inputs)}.")
+    task = build_task(rig)
+    first_version(rig)
+    print(f"The config is valid: {task.summary} at {1 / rig.dt:g} Hz, with commands for {', '.join(rig.robot.inputs)}.")
 
 
 def train(arguments: Namespace) -> None:
     rig = Rig(load_setup(arguments.config))
-    Task(rig)
+    build_task(rig)
     check_resume(arguments.run, rig, arguments.seed)
     total = arguments.episodes or rig.config.learning.episodes
     with _progress() as (show, console):
@@ -56,25 +60,42 @@ def train(arguments: Namespace) -> None:
     print(f"{run.folder}: {run.last_update().episode} episodes. Learned: {learned(rig, run.version())}.")
 
 
-def _evaluate(run: Run) -> evaluation.Evaluation:
+def _evaluate(run: Run, controller: str | None = None, reference: Path | None = None) -> evaluation.Evaluation:
+    outside, task, setup = {}, None, run.rig.setup
+    if controller:
+        outside[controller] = import_name(controller, [Path()])
+        if not callable(outside[controller]):
+            raise InputError(f"`{controller}` is not a function. See docs/python.md.")
+    if reference:
+        config = setup.config.model_copy(
+            update={"task": setup.config.task.model_copy(update={"reference": reference.name})}
+        )
+        data = read_input(reference, max_megabytes=200)
+        task = build_task(Rig(replace(setup, path=reference, config=config, reference=data)))
     with _progress() as (show, _):
-        return evaluation.evaluate(run, show)
+        return evaluation.evaluate(run, show, outside=outside, task=task)
 
 
 def evaluate(arguments: Namespace) -> None:
     run = Run(arguments.run)
-    figures = _evaluate(run).figures
+    figures = _evaluate(run, arguments.controller, arguments.reference).figures
     if arguments.json:
         print(json.dumps(figures, indent=1))
         return
     table = Table("Controller", "", box=None, pad_edge=False)
-    for heading in ("RMS [mrad]", "Worst", "In tube"):
+    for heading in (f"RMS [{run.rig.robot.error_unit}]", "Worst", "Cost", "Success"):
         table.add_column(heading, justify="right")
     for name, own in figures["controllers"].items():
-        numbers = f"{1e3 * own['rms_error']:.3f}", f"{1e3 * own['max_error']:.2f}", f"{own['success_rate']:.0%}"
-        table.add_row(name, MEANINGS[name], *numbers, style="bold" if name == "policy" else None)
+        numbers = (
+            f"{1e3 * own['rms_error']:.3f}",
+            f"{1e3 * own['max_error']:.2f}",
+            f"{own['cost']:.3g}",
+            f"{own['success_rate']:.0%}",
+        )
+        table.add_row(name, meaning(run.rig, name), *numbers, style="bold" if name == "policy" else None)
     _console(stderr=False).print(table)
-    print(f"{verdict(figures)}\nLearned: {learned(run.rig, run.version(figures['version']))}.")
+    print(f"{verdict(run.rig, figures)}\nLearned: {learned(run.rig, run.version(figures['version']))}.")
+    print(certified(run.rig, figures["certificate"]))
 
 
 def report(arguments: Namespace) -> None:

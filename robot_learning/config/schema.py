@@ -145,7 +145,9 @@ class RobotSection(Section):
         description="`arm` (any fixed-base URDF), `helicopter`, `car`, `segway`, or your own `module:Class`."
     )
     urdf: Annotated[Path | None, ARM] = Field(default=None, description="A URDF or xacro file. An arm needs one.")
-    xacro_arguments: Annotated[dict[str, str | bool], ARM] = Field(default={}, description="Values for the xacro file's arguments.")
+    xacro_arguments: Annotated[dict[str, str | bool], ARM] = Field(
+        default={}, description="Values for the xacro file's arguments."
+    )
     joints: Annotated[list[str] | None, ARM] = Field(
         default=None,
         min_length=1,
@@ -153,7 +155,9 @@ class RobotSection(Section):
         "that mimics no other. The rest are locked at zero, or at the limit nearest to it.",
     )
     passive: Annotated[list[str], ARM] = Field(default=[], description="Those of `joints` that have no motor.")
-    command: Annotated[Annotated[Literal["effort"], _any_case], ARM] = Field(default="effort", description="What the driver takes.")
+    command: Annotated[Annotated[Literal["effort"], _any_case], ARM] = Field(
+        default="effort", description="What the driver takes."
+    )
     driver_adds_gravity: Annotated[bool | None, ARM] = Field(
         default=None,
         description="Whether the driver adds the URDF's gravity torque. Hardware has no default; else false.",
@@ -179,8 +183,8 @@ class RobotSection(Section):
 class LimitsSection(Section):
     """Limits narrow the URDF's, and stand in where it has none or zero."""
 
-    position: Annotated[list[Interval] | dict[str, Interval] | None, _only("arm", "helicopter", "segway", "class")] = Field(
-        default=None, description="[lower, upper] [rad, or m]. A helicopter's are of `x`, `y` and `z`."
+    position: Annotated[list[Interval] | dict[str, Interval] | None, _only("arm", "helicopter", "segway", "class")] = (
+        Field(default=None, description="[lower, upper] [rad, or m]. A helicopter's are of `x`, `y` and `z`.")
     )
     velocity: Annotated[PerJoint | None, JOINTED] = Field(default=None, description="Speed [rad/s, or m/s].")
     acceleration: Annotated[PerJoint | None, JOINTED] = Field(
@@ -233,8 +237,10 @@ class TaskSection(Section):
 class ControlSection(Section):
     """The expert, and the tube that the policy must keep to."""
 
-    expert: Annotated[Literal["ilqr", "lqr"], _any_case] = Field(
-        default="ilqr", description="`ilqr` plans within the limits; `lqr` is time-varying LQR about the reference."
+    expert: Annotated[Literal["ilqr", "lqr"], _any_case, ARM] = Field(
+        default="ilqr",
+        description="`ilqr` plans within the limits; `lqr` is time-varying LQR about the reference. "
+        "With passive joints it is always `ilqr`.",
     )
     bandwidth: Annotated[Positive | None, ARM] = Field(
         default=None,
@@ -256,11 +262,18 @@ class LearningSection(Section):
         default=6, ge=1, le=1000, strict=True, description="Natural-gradient steps after each episode."
     )
     batch: int = Field(
-        default=5, ge=1, le=1000, strict=True, description="Episodes on a plant for each step of `local_dpi`."
+        default=5,
+        ge=1,
+        le=1000,
+        strict=True,
+        description="Episodes before the one fit of `batch`, or on each plant for a step of `local_dpi`, `robust_dpi`.",
     )
     plants: int = Field(default=7, ge=2, le=100, strict=True, description="The drawn plants of `robust_dpi`.")
-    policy_step: Positive = Field(default=0.1, description="The policy's trust region in those two, as a KL divergence.")
+    policy_step: Positive = Field(
+        default=0.1, description="The policy's trust region in those two, as a KL divergence."
+    )
     expert_step: Positive = Field(default=1.0, description="The expert's trust region in those two.")
+    epochs: int = Field(default=5000, ge=1, le=100_000, strict=True, description="The most for each fit of `daclyf`.")
 
 
 class RosSection(Section):
@@ -293,11 +306,15 @@ class SimSection(Section):
     friction: Annotated[Draw, ARM] = Field(
         default=(0.01, 0.03), description="Sticking friction, as a share of the joint's torque scale."
     )
-    damping: Annotated[Draw, ARM] = Field(default=(0.01, 0.03), description="Viscous friction at 1 rad/s, as a share of that scale.")
+    damping: Annotated[Draw, ARM] = Field(
+        default=(0.01, 0.03), description="Viscous friction at 1 rad/s, as a share of that scale."
+    )
     rotor_inertia: Annotated[Draw, ARM] = Field(
         default=(0.5, 1.5), description="In units of 15% of the joint's inertia plus 1% of the largest joint's."
     )
-    motor_gain: Annotated[Draw, _only("arm", "helicopter")] = Field(default=(0.85, 1.15), description="What an input does, over what the model says.")
+    motor_gain: Annotated[Draw, _only("arm", "helicopter")] = Field(
+        default=(0.85, 1.15), description="What an input does, over what the model says."
+    )
     delay_steps: Annotated[
         tuple[Annotated[int, Field(ge=0)], Annotated[int, Field(le=100)]],
         BeforeValidator(_range),

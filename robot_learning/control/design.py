@@ -13,6 +13,7 @@ from robot_learning.arrays import Array
 from robot_learning.control.expert import tube_level
 from robot_learning.control.governor import Governor
 from robot_learning.control.lqr import lqr
+from robot_learning.control.planner import stage_cost
 from robot_learning.control.policy import initial_weights
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
@@ -60,7 +61,7 @@ def _weights(rig: Rig, delay: float, share: float, holding: bool = False) -> dic
 
 
 @dataclass(frozen=True)
-class _Regulation:
+class Regulation:
     """LQR about one state."""
 
     value: Array
@@ -69,22 +70,25 @@ class _Regulation:
     trim: Array
     """From a constant slip of the state in each step to the command that best answers it."""
     about: Tracking
+    closed: Array
+    """From one step's error to the next."""
 
 
-def _regulate(rig: Rig, model: Model, weights: dict[str, Array], state: Array) -> _Regulation:
+def regulate(rig: Rig, model: Model, weights: dict[str, Array], state: Array) -> Regulation:
+    """Return LQR for the cost `weights`, about steady motion from `state`."""
     n, m, shared = rig.robot.error_size, rig.robot.input_size, (rig.timing, model.weights)
     (following,) = rig.dynamics.drift(state, np.array([rig.dt]))
     about = Tracking(*rig.dynamics.feedforward(state, state, following, rig.calm, *shared))
     (F,) = rig.dynamics.linearize(state, about.feedforward, about.context, *shared)
-    R = about.response.T * weights["acceleration_weights"] @ about.response + np.diag(weights["input_weights"])
+    cost = stage_cost(rig, weights, about.response)
     reached = np.eye(n)[-m:] * rig.robot.lags  # Where inputs lag, the cost is on u − reached·e.
     fading = np.exp(-rig.dt / MEMORY) if rig.robot.objective else 1.0
-    B, R = fading * F[:n, n + 1 : n + 1 + m], rig.dt * (R + R.T) / 2
+    B, R = fading * F[:n, n + 1 : n + 1 + m], (cost + cost.T)[n:, n:] / 2
     A = fading * F[:n, :n] + B @ reached
     regulator = lqr(A, B, rig.dt * np.diag(weights["error_weights"]), R)
     P, closed = regulator.value, A + B @ regulator.gains
     trim = -np.linalg.solve(R + B.T @ P @ B, B.T @ np.linalg.solve(np.eye(n) - closed.T, P))
-    return _Regulation(P, about.response @ (regulator.gains + reached), trim, about)
+    return Regulation(P, about.response @ (regulator.gains + reached), trim, about, closed / fading)
 
 
 def observer_gains(rig: Rig, gain: float) -> Array:
@@ -118,9 +122,9 @@ def design_version(
     robot, objective = rig.robot, rig.robot.objective
     cruise, share = objective.cruise if objective else robot.home, share or (1.0 if number else NOMINAL_BANDWIDTH)
     weights = _weights(rig, model.delay, share)
-    moving = _regulate(rig, model, weights, cruise)
+    moving = regulate(rig, model, weights, cruise)
     still = cruise if rig.goal is None else robot.home
-    hold = _regulate(rig, model, _weights(rig, model.delay, HOLDING_BANDWIDTH, holding=True), still)
+    hold = regulate(rig, model, _weights(rig, model.delay, HOLDING_BANDWIDTH, holding=True), still)
     if estimator_gains is None:
         plain = observer_gains(rig, min(NOMINAL_OBSERVER * full_bandwidth(rig, model.delay) * rig.dt, 0.2))
         estimator_gains = kalman_gains(rig, model.sensing, SURPRISES[-1]) if model.sensing else plain
@@ -133,7 +137,7 @@ def design_version(
     if objective:
         holding = _weights(rig, model.delay, share, holding=True)
         control["holding_error_weights"] = holding["error_weights"]
-        control["holding_terminal_value"], control["hold_trim"] = _regulate(rig, model, holding, still).value, hold.trim
+        control["holding_terminal_value"], control["hold_trim"] = regulate(rig, model, holding, still).value, hold.trim
         extent = np.sqrt(np.linalg.inv(moving.value).diagonal() * tube_level(rig, moving.value))
         scales = np.minimum(extent, 10 * rig.config.control.tube), np.abs(moving.about.response) @ robot.limits.input
         policy = initial_weights(len(moving.about.features), moving.gains, scales[0], scales[1] + 1e-9)
@@ -151,20 +155,30 @@ def design_version(
         control=control,
         policy=policy,
     )
-    return version if rig.goal is None else replace(version, control=control | Governor(rig, version).search())
+    return version if rig.goal is None else replace(version, control=control | Governor(rig, version).search(version))
 
 
-def exploring(version: Version, size: Array, period: float, relative: float = 0.0, time_share: float = 1.0) -> Version:
-    """Return the version with uniform noise on its commands, for the first `time_share` of each episode.
+@dataclass(frozen=True)
+class Noise:
+    """Exploration: of `size` plus `relative` times the command's norm, drawn anew every `period` [s]."""
 
-    The noise is up to `size` plus `relative` times the command's norm, and is drawn anew every `period` [s].
-    """
-    noise = {"noise_size": np.array([size, np.full_like(size, relative)]), "noise_timing": np.array([period, time_share])}
-    return replace(version, control=version.control | noise)
+    size: Array
+    period: float
+    relative: float = 0.0
+    time_share: float = 1.0
+    """It lasts for this much of each episode."""
+    normal: bool = False
+    """Whether the size is a standard deviation, and not the bound of a uniform draw."""
+
+    def added_to(self, version: Version) -> Version:
+        """Return the version that explores so."""
+        sizes = np.array([self.size, np.full_like(self.size, self.relative)])
+        noise = {"noise_size": sizes, "noise_form": np.array([self.period, self.time_share, self.normal])}
+        return replace(version, control=version.control | noise)
 
 
 def nominal_version(rig: Rig) -> Version:
-    """Return version 0: the model as it is given, with the step of delay that every driver has, or more if known."""
+    """Return the version of the model as it is given, with the step of delay that every driver has, or as known."""
     delay, objective = max(rig.config.robot.delay, min(rig.dt, 0.02)), rig.robot.objective
     version = design_version(rig, Model(rig.dynamics, rig.robot.parameters.nominal, delay), 0)
-    return exploring(version, objective.probing, objective.probing_period) if objective else version
+    return Noise(objective.probing, objective.probing_period).added_to(version) if objective else version

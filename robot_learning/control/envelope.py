@@ -18,7 +18,8 @@ def _excess(
     joints: np.ndarray, lower: Array, upper: Array, braking: Array, share: float, x: Array, following: Array
 ) -> Array:
     excess, pose = np.zeros(len(braking)), len(x) - len(braking)
-    for i in joints:
+    for joint in joints:
+        i = int(joint)
         below, above = max(following[i] - lower[i], 0.0), max(upper[i] - following[i], 0.0)
         least = max(lower[pose + i], -np.sqrt(braking[i] * below), -APPROACH_RATE * below)
         most = min(upper[pose + i], np.sqrt(braking[i] * above), APPROACH_RATE * above)

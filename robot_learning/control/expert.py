@@ -31,7 +31,9 @@ STRAYED = 0.1
 
 def tube_level(rig: Rig, value: Array) -> float:
     """Return the largest level of eᵀ·value·e within which no tracked coordinate's error exceeds the tube."""
-    return float(rig.config.control.tube**2 / np.linalg.inv(value).diagonal()[rig.robot.tracked].max())
+    scale = np.sqrt(value.diagonal())  # Where an input saturates, the value of a fall can be all but singular.
+    extents = np.linalg.inv(value / np.outer(scale, scale) + 1e-12 * np.eye(len(value))).diagonal() / scale**2
+    return float(rig.config.control.tube**2 / extents[rig.robot.tracked].max())
 
 
 class Expert:
@@ -118,7 +120,7 @@ class Expert:
         return self._noise[np.clip(step + np.arange(self._knots), 0, len(self._noise) - 1)]
 
     def _govern(self, governor: Governor, target: Reference, estimate: Estimate) -> Reference | None:
-        """Return the reference. It goes on from the last one, unless the robot has strayed and the policy may be helped."""
+        """Return the reference. It goes on from the last, unless the robot has strayed and no policy is alone."""
         time, start = estimate.stamp + self.version.delay, estimate.state
         if self.target and governor.reference:
             planned = governor.reference.sample(time, 1)[0]

@@ -6,6 +6,7 @@ robot, so the reference is smooth, and all feedback is left to whoever follows i
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,30 +19,36 @@ from robot_learning.control.rig import Rig
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 
-FIRST_ITERATIONS, SEARCH_ITERATIONS = 30, 150
-SEARCH_HZ = (0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0)
-"""The first guesses at a way to a goal are swings at these frequencies."""
+FIRST_ITERATIONS, SEARCH_ITERATIONS = 30, 80
+ARRIVALS, SWINGS, SIZES = (0.25, 0.35, 0.45, 0.55, 0.65), (1, 2, 3, 4, 6), (-0.5, 0.15, 0.5)
+"""First guesses at a way to a goal: shares of the horizon, half-waves of the input, and shares of its limit."""
 
 
 class Governor:
     """Holds the latest reference."""
 
     def __init__(self, rig: Rig, version: Version) -> None:
-        assert (objective := rig.robot.objective)
+        objective = rig.robot.objective
+        assert objective
         self._rig, self.horizon = rig, math.ceil(objective.horizon / rig.dt)
         envelope = Envelope(rig.robot, rig.dt)
         bounded = np.isfinite([envelope.lower, envelope.upper]).any()
-        self._planner = Planner(rig, version, self.horizon, [StateLimits(envelope.lower, envelope.upper)] * int(bounded))
-        self._share = 1 - objective.reserve
+        self._planner = Planner(
+            rig, version, self.horizon, [StateLimits(envelope.lower, envelope.upper)] * int(bounded)
+        )
+        self._share, self._thrift = 1 - objective.reserve, objective.thrift
         self._planner.solver.constraint_tolerance = 1e-3
         self.reference: Reference | None = None
         self.adopt(version)
 
     def adopt(self, version: Version, holding: bool = False) -> None:
         """Take a version's model and cost. The reference goes on from where it is."""
-        self._planner.adopt(version, holding)
+        weights = {name: self._thrift * version.control[name] for name in ("input_weights", "terminal_value")}
+        self._planner.adopt(replace(version, control=version.control | weights), holding)
         solver, control = self._planner.solver, version.control
-        solver.problem.limits[:] = self._share * self._rig.robot.usable_inputs(version.model if version.number else None)
+        solver.problem.limits[:] = self._share * self._rig.robot.usable_inputs(
+            version.model if version.number else None
+        )
         solver.warm = False
         self._way = (control["way_states"], control["way_inputs"]) if "way_states" in control and not holding else None
 
@@ -68,19 +75,29 @@ class Governor:
             self.forget()
         return "" if plan.usable else plan.message
 
-    def search(self) -> dict[str, Array]:
-        """Return the best way from home to the goal that many first guesses find, as entries of a version."""
-        rig, solver = self._rig, self._planner.solver
+    def search(self, version: Version) -> dict[str, Array]:
+        """Return the best way from home to the goal that many first guesses find, as entries of a version.
+
+        Over the whole horizon a guess would loop the pole more than once, and stay so. So each is
+        first solved to arrive at a time of its own, and only then carried on to the horizon.
+        """
+        rig, solver, plans = self._rig, self._planner.solver, list[Plan]()
         assert rig.goal is not None
-        self._planner.aim(np.tile(rig.goal, (self.horizon + 1, 1)), rig.calm)
-        solver.max_iterations, times = SEARCH_ITERATIONS, rig.dt * np.arange(self.horizon)[:, None]
-        plans: list[Plan] = [
-            solver.solve(rig.robot.home, size * rig.robot.limits.input * np.cos(2 * np.pi * hz * times) * (times < 1.5))
-            for hz in SEARCH_HZ
-            for size in (-0.6, -0.2, 0.2, 0.6)
-        ]
-        best = min(plans, key=lambda plan: plan.cost if plan.usable else np.inf)
-        return {"way_states": best.states, "way_inputs": best.inputs} if best.usable else {}
+        goal = np.tile(rig.goal, (self.horizon + 1, 1))
+        feedforward, solver.max_iterations = self._planner.aim(goal, rig.calm), SEARCH_ITERATIONS
+        for steps in np.unique(np.ceil(np.array(ARRIVALS) * self.horizon).astype(int)).tolist():
+            early, phases = Planner(rig, version, steps), np.pi * np.arange(steps)[:, None] / steps
+            early.aim(goal[: steps + 1], rig.calm)
+            early.solver.problem.limits[:], early.solver.max_iterations = solver.problem.limits, SEARCH_ITERATIONS
+            guesses = [size * rig.robot.limits.input * np.cos(swings * phases) for swings in SWINGS for size in SIZES]
+            tries = [early.solver.solve(rig.robot.home, guess) for guess in guesses]
+            for plan in sorted((plan for plan in tries if plan.usable), key=lambda plan: plan.cost)[:2]:
+                solver.local_expert(
+                    np.vstack([plan.states, goal[steps + 1 :]]), np.vstack([plan.inputs, feedforward[steps:]])
+                )
+                plans.append(solver.resolve(rig.robot.home, 0))
+        best = min((plan for plan in plans if plan.usable), key=lambda plan: plan.cost, default=None)
+        return {"way_states": best.states, "way_inputs": best.inputs} if best else {}
 
     def whole(self, target: Reference) -> Reference:
         """Return the reference for a whole pass without disturbance, as far as it can be planned."""

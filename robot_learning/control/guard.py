@@ -112,7 +112,9 @@ class Guard:
     def at_rest(self) -> bool:
         """Whether the last measured state is all but still."""
         rest = self._rig.robot.braking(self._state, self._rig.dt)[-1]
-        return bool(np.abs(self._rig.tracked_errors(self._state, rest)).max() <= AT_REST * self._rig.config.control.tube)
+        return bool(
+            np.abs(self._rig.tracked_errors(self._state, rest)).max() <= AT_REST * self._rig.config.control.tube
+        )
 
     def refusal(self) -> str:
         """Return why the robot may not start, or nothing."""

@@ -7,15 +7,17 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
+from robot_learning.robots.jointed import Jointed
 
 
 class JointStates:
     """Gives a state each time that every joint has been heard anew, so one silent joint makes all stale."""
 
     def __init__(self, rig: Rig) -> None:
+        assert isinstance(rig.robot, Jointed)
         self._names = rig.robot.coordinates
         self._index = {name: i for i, name in enumerate(self._names)}
-        self._wraps = [not math.isfinite(limit) for limit in rig.robot.limits.upper[: len(self._names)]]
+        self._wraps = rig.robot.wraps.tolist()
         self._state, self._stamps = [0.0] * 2 * len(self._names), [math.nan] * len(self._names)
         self._awaited = set(self._names)
 

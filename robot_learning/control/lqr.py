@@ -45,3 +45,33 @@ def time_varying_lqr(A: ArrayLike, B: ArrayLike, Q: ArrayLike, R: ArrayLike, Qf:
     if failed >= 0:
         raise InputError(f"R + BᵀPB is not positive definite at step {failed}. Make R positive definite.")
     return Regulator(sweep.G[:, :, :n].copy(), sweep.P[:, :n].copy())
+
+
+@dataclass(frozen=True)
+class Quadratics:
+    """A policy u = gains[t]·x, with its cost to go ½ xᵀ·values[t]·x and that of any input, ½ zᵀ·actions[t]·z."""
+
+    gains: Array
+    values: Array
+    actions: Array
+
+
+def quadratics(F: Array, C: Array, final: Array, gains: Array | None = None) -> Quadratics:
+    """Solve x⁺ = F[t]·z with the cost ½ zᵀC[t]z, where z = [x, u]; or, given `gains`, evaluate them.
+
+    Unlike the solver's sweep, this keeps every step's value. An affine problem has a constant 1 in x.
+    """
+    (horizon, n, size), given = F.shape, gains is not None
+    gains = np.zeros((horizon, size - n, n)) if gains is None else gains
+    values, actions, closed = (
+        np.empty((horizon + 1, n, n)),
+        np.array(np.broadcast_to(C, (horizon, size, size))),
+        np.eye(size, n),
+    )
+    values[-1] = final
+    for t in reversed(range(horizon)):
+        actions[t] += F[t].T @ values[t + 1] @ F[t]
+        closed[n:] = gains[t] = gains[t] if given else -np.linalg.solve(actions[t, n:, n:], actions[t, n:, :n])
+        value = closed.T @ actions[t] @ closed
+        values[t] = (value + value.T) / 2
+    return Quadratics(gains, values, actions)

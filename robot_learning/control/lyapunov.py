@@ -13,6 +13,9 @@ from robot_learning.arrays import Array
 
 RATE = 0.1
 SIGMAS = 3.0
+LEEWAY, WELL_INSIDE = 0.05, 0.7
+"""Where √V stays below the second, a command may always do this much worse than the expert's. Without that, sensors
+whose noise is a good part of the tube would leave no room even for a policy that agrees with the expert."""
 
 
 @njit(cache=True)
@@ -38,6 +41,7 @@ def allowed_share(P: Array, value: float, expert: Array, asked: Array, step_erro
     for i in range(len(P)):
         spread += P[i, i] * step_error[i] ** 2
     radius = np.sqrt(value + RATE * (1 - value)) - SIGMAS * np.sqrt(spread)
+    radius = max(radius, min(np.sqrt(_form(expert, P, expert)) + LEEWAY, WELL_INSIDE))
     # ‖expert + s·change‖ + s·gain_error·‖change‖ ≤ radius, in P's norm, squared: a·s² + 2b·s + c ≤ 0.
     change = asked - expert
     size = _form(change, P, change)

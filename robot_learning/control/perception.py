@@ -21,6 +21,8 @@ from robot_learning.robots.delay import mean_command
 
 LONGEST_GAP = 3.5
 """Control periods between measurements beyond which nothing is learned from their difference."""
+SWING = 0.7
+"""On the way to a goal, the disturbance is learned only below about this speed [rad/s, or m/s]."""
 
 
 @njit(cache=True)
@@ -75,6 +77,11 @@ class Perception:
         self._correct = rig.dynamics.correct.bind(*constants, rig.timing, model.weights)
         self._balance: BoundKernel = balance
 
+    def _start(self, state: Array) -> Array:
+        """Return the lagging inputs before any command: a recorded state's own, or else those of rest."""
+        robot = self._rig.robot
+        return (state if len(state) == robot.state_size else robot.home)[robot.measured_size :]
+
     @property
     def state(self) -> Array:
         """The estimate at the time of the last measurement."""
@@ -94,7 +101,7 @@ class Perception:
     def update(self, stamp: float, state: Array) -> Estimate:
         """Return the estimate for a measured state."""
         rig, nv, gap = self._rig, self._rig.robot.rate_size, stamp - self._stamp
-        lagged = self._sent[self._count - 1, : rig.robot.input_size] if self._count else self._state[-rig.robot.input_size :]
+        lagged = self._sent[self._count - 1, : rig.robot.input_size] if self._count else self._start(state)
         self.expected = state = rig.completed(state, lagged)
         """What the model had predicted of the measurement, where it could."""
         # The state is at the time of the measured rates, so the commands are that much further ahead.
@@ -107,7 +114,9 @@ class Perception:
                 self.expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)
                 corrected, force = self._correct(self.expected, state, self._disturbance)
                 state, self._disturbance = corrected.copy(), self._disturbance.copy()
-                self._disturbance[:nv] += force * min(rig.dt / gap, 1.0)
+                # In a swing, what the model misses now says little of what it will miss next.
+                pace = 0.0 if rig.goal is None else float(state[-nv:] @ state[-nv:]) / SWING**2
+                self._disturbance[:nv] += force * min(rig.dt / gap, 1.0) / (1 + pace**2)
                 mean_command(*history, self._stamp - delay, stamp - delay, self._applied)
                 r, a = self._balance(self._state, state, self._applied, gap)
                 update_inertia(self._disturbance[nv:], self._memory, r, a, gap, self._scales)

@@ -1,6 +1,6 @@
 """The tracking problem that the expert solves on the robot, and the learner in the model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import casadi as ca
 import numpy as np
@@ -76,3 +76,11 @@ class Planner:
         self._data["feedforward"][:-1] = along.feedforward
         self._data["response"][:-1] = along.response.reshape(self._horizon, -1)
         return along.feedforward
+
+
+def stage_cost(rig: Rig, control: Mapping[str, Array], response: Array) -> Array:
+    """Return `TrackingCost` for one step, as a matrix on [error, command less feed-forward]."""
+    n, m = rig.robot.error_size, rig.robot.input_size
+    departure = np.hstack([-np.eye(n)[-m:] * rig.robot.lags, np.eye(m)])
+    R = response.T * control["acceleration_weights"] @ response + np.diag(control["input_weights"])
+    return rig.dt * (np.diag(np.r_[control["error_weights"], np.zeros(m)]) + departure.T @ R @ departure)

@@ -4,6 +4,9 @@
 
 G gives an acceleration, and `demand` turns it into a command, so one set of weights suits light
 and heavy joints alike. At zero error the command is exactly the feed-forward.
+
+A policy that is learned without a model has an output for an offset too, and follows the task's
+target itself, since the governor's reference is a product of the model.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,7 +23,7 @@ from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 
 HIDDEN_UNITS = 32
-TRAINED = ("hidden_weights", "hidden_bias", "gain_weights", "gain_bias")
+TRAINED = ("hidden_weights", "hidden_bias", "gain_weights", "gain_bias", "offset_weights", "offset_bias")
 LARGEST_OBSERVATION = 1e6
 
 
@@ -46,6 +49,9 @@ def feedback(
     # Averaging over the units makes a natural-gradient step prefer the constant gains, which generalise.
     gains = hidden @ weights["gain_weights"] / hidden.shape[-1] + weights["gain_bias"]
     acceleration = gains.reshape(*e.shape[:-1], -1, e.shape[-1]) @ e[..., None]
+    if "offset_bias" in weights:
+        offsets = hidden @ weights["offset_weights"] / hidden.shape[-1] ** 0.5 + weights["offset_bias"]
+        acceleration = acceleration + offsets[..., None]
     return (demand @ (acceleration * weights["acceleration_scale"][:, None]))[..., 0]
 
 
@@ -89,6 +95,8 @@ class Policy:
         if estimate.version != self._version.number:
             return None
         reference = Reference(law.reference, self._rig.dt, law.reference_start)
+        if "offset_bias" in self._version.policy:
+            reference = Reference(law.target, self._rig.dt, law.target_start)
         now, following = reference.sample(estimate.stamp + self._model.delay, 2)
         tracking = Tracking(*self._track(estimate.state, now, following, estimate.disturbance))
         return Proposal(estimate.stamp, estimate.version, self._command(tracking))

@@ -35,7 +35,8 @@ class Recorder:
             return
         self._asked = min(self._asked, last.stamp)
         if self._task.ready(last.state) or last.stamp - self._asked > PATIENCE:
-            rng, probing = generator(request.seed, Stream.REFERENCE, request.episode), not request.version
+            rng = generator(request.seed, Stream.REFERENCE, request.episode)
+            probing = not (request.version or request.trust)
             weights = self._rig.model(self._expert.version).weights
             # A governor may have been holding the robot a little away from its target.
             rest = last.state if self._rig.robot.objective else last.desired
@@ -49,8 +50,8 @@ class Recorder:
         control, steps = self._expert.version.control, np.arange(len(states))
         if "noise_size" not in control:
             return None
-        period, share_of_time = control["noise_timing"]
-        draws = rng.uniform(-1, 1, (len(steps), 1, self._rig.robot.input_size))
+        (period, share_of_time, normal), shape = control["noise_form"], (len(steps), 1, self._rig.robot.input_size)
+        draws = rng.standard_normal(shape) if normal else rng.uniform(-1, 1, shape)
         noise = draws[steps // max(round(period / self._rig.dt), 1)] * control["noise_size"]
         noise[round(share_of_time * (len(steps) - 1)) :] = 0
         noise[:, 0] += self._task.probes(states) if probing else 0

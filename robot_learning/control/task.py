@@ -14,6 +14,8 @@ class Task(ABC):
     start: Array
     """The state, at rest, in which the first pass begins."""
     summary: str
+    scenery: tuple[Array, ...] = ()
+    """Lines on the floor, for pictures of the task's own passes."""
     passes = 3
     """How many an evaluation needs."""
     settling = 1.0
@@ -27,7 +29,7 @@ class Task(ABC):
     def episode(
         self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None
     ) -> Reference:
-        """Return a pass that begins at time `start` in the state `rest`. `probing` is for a model that may be far off."""
+        """Return a pass that begins at time `start` in the state `rest`. `probing` is for an unlearned model."""
 
     def unseen(self, rng: np.random.Generator, learned: Array, true: Array) -> Reference:
         """Return a pass to evaluate on."""

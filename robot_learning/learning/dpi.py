@@ -48,7 +48,8 @@ def natural_step(
     weights = {
         name: torch.tensor(value, dtype=torch.float32, requires_grad=name in TRAINED) for name, value in policy.items()
     }
-    trained, metric = [weights[name] for name in TRAINED], torch.tensor(curvatures / len(offsets), dtype=torch.float32)
+    names = [name for name in TRAINED if name in policy]
+    trained, metric = [weights[name] for name in names], torch.tensor(curvatures / len(offsets), dtype=torch.float32)
     features, errors, demands = (torch.tensor(array, dtype=torch.float32) for array in inputs)
     commands = feedback(weights, features, errors, demands, torch.tanh)
     # Jᵀ·probe is linear in the probe, so differentiating it again gives J·v without forming J.
@@ -71,10 +72,10 @@ def natural_step(
     damped = scipy.sparse.linalg.LinearOperator((len(descent),) * 2, lambda v: fisher(v) + damping * v, dtype=float)
     step, _ = scipy.sparse.linalg.cg(damped, descent, maxiter=CONJUGATE_GRADIENTS)
     step *= min(1.0, math.sqrt(limit / max(step @ fisher(step) / 2, 1e-30)))
-    parts = np.split(step, np.cumsum([policy[name].size for name in TRAINED])[:-1])
+    parts = np.split(step, np.cumsum([policy[name].size for name in names])[:-1])
     return {
         **policy,
-        **{name: policy[name] + part.reshape(policy[name].shape) for name, part in zip(TRAINED, parts, strict=True)},
+        **{name: policy[name] + part.reshape(policy[name].shape) for name, part in zip(names, parts, strict=True)},
     }
 
 

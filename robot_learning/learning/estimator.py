@@ -1,13 +1,14 @@
 """Choose how much the estimator trusts the model: little while it is crude, more as it proves good."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.control.design import SURPRISES, kalman_gains, surprises
-from robot_learning.control.rig import Rig
+from robot_learning.control.design import SURPRISES, kalman_gains, observer_gains, surprises
 from robot_learning.control.perception import Perception
+from robot_learning.control.rig import Rig
 from robot_learning.records.episode import Episode
 from robot_learning.records.version import Version
 from robot_learning.robots.model import Sensing
@@ -37,24 +38,31 @@ def choose_gains(rig: Rig, sensing: Sensing, misses: Array) -> Array:
     return np.choose(best, gains)
 
 
+def replay(rig: Rig, version: Version, streams: Mapping[str, Array]) -> tuple[Array, Array]:
+    """Run perception over recorded steps; return what it expected of each measurement, and each estimate."""
+    perception, expected, estimates = Perception(rig, version), [], []
+    for stamp, state, sent, sliding in zip(*(streams[n] for n in ("stamp", "state", "sent", "sliding")), strict=True):
+        estimates.append(perception.update(stamp, state).state)
+        expected.append(perception.expected)
+        perception.record(stamp, sent, sliding)
+    return np.array(expected), np.array(estimates)
+
+
 def likeliest_gains(rig: Rig, version: Version, sensing: Sensing, episode: Episode) -> Array:
-    """Return the Kalman gains under which an episode's measurements are likeliest, by replaying perception on it.
+    """Return the gains under which an episode's measurements are likeliest, by replaying perception on it.
 
     This is for a robot whose coordinates drive one another, so that none can be judged alone.
     """
-    streams = [episode.streams[name][-REPLAYED:] for name in ("stamp", "state", "sent", "sliding")]
+    streams = {name: stream[-REPLAYED:] for name, stream in episode.streams.items()}
 
     def surprise(gains: Array) -> float:
-        perception, expected = Perception(rig, replace(version, control=version.control | {"estimator_gains": gains})), []
-        for stamp, state, sent, sliding in zip(*streams, strict=True):
-            perception.update(stamp, state)
-            perception.record(stamp, sent, sliding)
-            expected.append(perception.expected)
-        (innovations,) = rig.dynamics.difference(streams[1], np.array(expected))
+        expected, _ = replay(rig, replace(version, control=version.control | {"estimator_gains": gains}), streams)
+        (innovations,) = rig.dynamics.difference(streams["state"], expected)
         settled = innovations[round(SETTLING * len(expected)) :, : 2 * len(rig.robot.coordinates)]
         return float(np.nan_to_num(np.log(np.mean(settled**2, axis=0) + 1e-30).sum(), nan=np.inf))
 
-    return min((kalman_gains(rig, sensing, level) for level in surprises(rig)), key=surprise)
+    candidates = [kalman_gains(rig, sensing, level) for level in surprises(rig)]
+    return min([*candidates, observer_gains(rig, 0.2)], key=surprise)
 
 
 def step_error(rig: Rig, gains: Array, misses: Array) -> Array:

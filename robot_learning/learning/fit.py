@@ -83,7 +83,7 @@ class _Fitter:
         """Set each equation's whitened error and Jacobian, and the objective's gradient and factored Hessian."""
         self.free = free = np.flatnonzero(self.spread)
         # Delay and lags act through the history of commands, so their slopes are finite differences.
-        lags = np.arange(self.layout.size)[self.layout.slices["lag"]] if self.rig.robot.lags else []
+        lags = np.arange(self.layout.size)[self.layout.slices["lag"]] if self.rig.robot.lags else np.zeros(0)
         times, nudge = np.r_[lags, self.layout.size].astype(int), 0.01 * self.rig.dt
         later = [self.evaluate(self.values + nudge * (np.arange(len(self.values)) == i)).error for i in times]
         by_time = (np.stack(later, axis=-1) - self.rows.error[..., None]) / nudge

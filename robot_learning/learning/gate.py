@@ -45,9 +45,7 @@ def success_rate(rig: Rig, practice: Practice, fit: Fit, version: Version, rng: 
     for _ in range(DRAWS):
         scenes = practice.scenes(SCENES, steps, rng)
         errors = imagine(rig, fit.model.weights, fit.draw(rng), version.policy, scenes).tracking.error
-        successes.append(
-            (np.abs(errors[..., rig.robot.tracked]) <= rig.config.control.tube).all(axis=(0, 2))
-        )
+        successes.append((np.abs(errors[..., rig.robot.tracked]) <= rig.config.control.tube).all(axis=(0, 2)))
     return float(np.mean(successes))
 
 

@@ -10,41 +10,48 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from robot_learning.control.design import design_version
+from robot_learning.control.design import design_version, observer_gains
 from robot_learning.control.policy import TRAINED
 from robot_learning.control.scoring import succeeded
-from robot_learning.tasks.build import build_task
-from robot_learning.learning.imagination import Practice
-from robot_learning.learning.scheduling import schedule_gains
 from robot_learning.learning import gate
 from robot_learning.learning.dpi import improve_policy
 from robot_learning.learning.estimator import choose_gains, likeliest_gains, step_error
 from robot_learning.learning.fit import fit_model
+from robot_learning.learning.imagination import Practice
 from robot_learning.learning.regression import MEMORY, Regression
+from robot_learning.learning.scheduling import schedule_gains
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Request
 from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.update import Update
 from robot_learning.records.version import Version
 from robot_learning.runs.writer import RunWriter
+from robot_learning.tasks.build import build_task
 
-TRUST_STEP = 0.5
+TRUST_STEP, SWING_OBSERVER = 0.5, 0.2
 
 
 class Learner:
     """Keeps nothing that is not in the run folder, so it can be killed at any moment."""
 
+    plants = 1
+    """How many simulated robots it learns from."""
+
     def __init__(self, run: RunWriter) -> None:
-        self.run, self._rig, self._task = run, run.rig, build_task(run.rig)
+        self.run, self.rig, self.task = run, run.rig, build_task(run.rig)
         self.last = run.last_update()
         self.version = run.version(self.last.version)
-        dynamics = self._rig.dynamics
+        dynamics = self.rig.dynamics
         _ = dynamics.regression, dynamics.retract, dynamics.drift  # Compiled now, not while the robot waits.
 
     @property
     def pending(self) -> bool:
         """Whether an episode is stored that has not been learned from."""
         return self.run.has_episode(self.last.episode + 1)
+
+    def plant_of(self, episode: int) -> int:
+        """Return which of those an episode is on."""
+        return 0
 
     def request(self, received: int = 0) -> Request:
         """Return the wish for the next episode."""
@@ -56,13 +63,14 @@ class Learner:
         # One thread leaves the other cores to the robot, and makes sums the same on every run.
         torch.set_num_threads(1)
         with threadpool_limits(1):
-            self.last = self._decide(episode)
+            self.last = self.decide(episode)
         self.run.add_update(self.last)
         self.version = self.run.version(self.last.version)
         return self.last
 
-    def _decide(self, episode: Episode) -> Update:
-        rig, lineage, errors, trust = self._rig, self.last.lineage, self.last.errors, self.last.trust
+    def decide(self, episode: Episode) -> Update:
+        """Return what follows from an episode, having stored any new version."""
+        rig, lineage, errors, trust = self.rig, self.last.lineage, self.last.errors, self.last.trust
         missed = rig.goal is not None and not succeeded(rig, episode.streams["state"], episode.streams["desired"])
         # Until some version has reached the goal there is nothing to go back to, and every try is data.
         searching = missed and not any(errors)
@@ -71,7 +79,7 @@ class Learner:
         if not (episode.fault or missed):
             errors, trust = [*errors[:-1], rig.rms_error(episode)], min(trust + TRUST_STEP, 1.0)
         figures: dict[str, float] = {}
-        candidate = self._candidate(episode.number, figures, searching)
+        candidate = self.candidate(episode.number, figures, searching)
         if isinstance(candidate, str):
             return Update(episode.number, "kept", candidate, lineage, errors, trust * (len(lineage) > 1), figures)
         self.run.add_version(candidate)
@@ -88,9 +96,9 @@ class Learner:
             number -= 1
         return [self.run.episode(first) for first in self.last.lineage[1:2] if first <= number] + episodes
 
-    def _candidate(self, number: int, figures: dict[str, float], searching: bool) -> Version | str:
+    def candidate(self, number: int, figures: dict[str, float], searching: bool) -> Version | str:
         """Return a new version that has passed the gate, or why there is none."""
-        rig, rng = self._rig, generator(self.run.seed, Stream.LEARNING, number)
+        rig, rng = self.rig, generator(self.run.seed, Stream.LEARNING, number)
         data, incumbent = Regression(rig, episodes := self._recent(number)), rig.model(self.version)
         if not gate.enough(data):
             return "there is too little data to fit and test a model"
@@ -104,18 +112,22 @@ class Learner:
         except (np.linalg.LinAlgError, ValueError) as error:
             return f"the refitted model is unusable ({error})"
         gains = version.control["estimator_gains"]
-        if rig.robot.objective:
+        if rig.goal is not None:  # A swing is too quick to filter.
+            gains = observer_gains(rig, SWING_OBSERVER)
+        elif rig.robot.objective:
             gains = likeliest_gains(rig, version, data.sensing, max(reversed(episodes), key=lambda e: not e.fault))
         elif self.version.number:
             gains = choose_gains(rig, data.sensing, data.misses(incumbent.weights, incumbent.delay))
         misses = data.misses(fit.model.weights, fit.model.delay)
         control = version.control | {"estimator_gains": gains, "step_error": step_error(rig, gains, misses)}
         version = replace(version, control=control, gain_error=gate.gain_error(rig, fit, rng))
-        practice = Practice(rig, self._task, version, rng)
+        practice = Practice(rig, self.task, version, rng)
         if practice.regulators:
             version = replace(version, policy=schedule_gains(version.policy, practice.regulators))
         elif self.version.number:
-            version = replace(version, policy=version.policy | {name: self.version.policy[name] for name in TRAINED})
+            version = replace(
+                version, policy=version.policy | {k: v for k, v in self.version.policy.items() if k in TRAINED}
+            )
         improvement = improve_policy(rig, practice, version, rng)
         version = replace(version, policy=improvement.policy)
         figures["policy_cost_before"], figures["policy_cost_after"] = improvement.costs[0], min(improvement.costs)

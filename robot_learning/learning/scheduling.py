@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.control.lqr import quadratics
+from robot_learning.control.planner import stage_cost
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
 
@@ -31,18 +33,15 @@ class Regulators:
 def regulate_along(rig: Rig, version: Version, states: Array) -> Regulators:
     """Return LQR for the version's cost, about a motion of its model."""
     n, m, control = rig.robot.error_size, rig.robot.input_size, version.control
-    states, shared = np.vstack([states, states[-1:]]) if len(states) < 2 else states, (rig.timing, rig.model(version).weights)
+    states, shared = (
+        np.vstack([states, states[-1:]]) if len(states) < 2 else states,
+        (rig.timing, rig.model(version).weights),
+    )
     along = Tracking(*rig.dynamics.feedforward(states[:-1], states[:-1], states[1:], rig.calm, *shared))
     (F,) = rig.dynamics.linearize(states[:-1], along.feedforward, along.context, *shared)
-    Q, R = (rig.dt * np.diag(control[name]) for name in ("error_weights", "input_weights"))
-    reached, B = np.eye(n)[-m:] * rig.robot.lags, F[:, :n, n + 1 : n + 1 + m]
-    A, gains, values = F[:, :n, :n] + B @ reached, [], [control["terminal_value"]]
-    for t in reversed(range(len(F))):
-        P = values[-1]
-        gains.append(-np.linalg.solve(R + B[t].T @ P @ B[t], B[t].T @ P @ A[t]))
-        closed = A[t] + B[t] @ gains[-1]
-        values.append(Q + gains[-1].T @ R @ gains[-1] + closed.T @ P @ closed)
-    return Regulators(along.features, along.response @ (np.array(gains[::-1]) + reached), np.array(values[::-1]))
+    cost = stage_cost(rig, control, along.response[0])
+    lqr = quadratics(F[:, :n, np.r_[:n, n + 1 : n + 1 + m]], cost, control["terminal_value"])
+    return Regulators(along.features, along.response @ lqr.gains, lqr.values)
 
 
 def schedule_gains(policy: Mapping[str, Array], regulators: Sequence[Regulators]) -> dict[str, Array]:

@@ -24,7 +24,8 @@ class Version:
     """The blocks of `robot.parameters`."""
     control: dict[str, Array]
     """`error_weights`, `acceleration_weights` and `input_weights` of the cost; `terminal_value`;
-    `hold_gains`, from error to acceleration; `estimator_gains`; `step_error`, the estimate's RMS surprise over one step."""
+    `hold_gains`, from error to acceleration; `estimator_gains`; `step_error`, the estimate's RMS surprise
+    in one step; and what docs/run-folder.md lists for some robots and methods."""
     policy: dict[str, Array]
 
     @classmethod

@@ -199,9 +199,15 @@ class Arm(Jointed):
             raise InputError(f"`{link}` is not a link of the URDF. {suggest(link, self.tree.links)}")
         return self.tree.point(x[: self.pose_size], link or self.mechanism.tool)
 
+    def outline(self, x: ca.SX) -> list[ca.SX]:
+        rods = [joint for joint in self.mechanism.joints if joint.kind != "prismatic"]
+        return [ca.horzcat(self.point(x, joint.parent), self.point(x, joint.child)) for joint in rods]
+
     def describe(self, p: Mapping[str, Array]) -> dict[str, float | list[float]]:
+        added = p["inertia"][:, 0] - self.tree.inertias[:, 0]
+        moving = {"moving mass [kg]": float(p["inertia"][:, 0].sum() / p["motor_gain"].mean())}
         return {
-            "payload [kg]": float((p["inertia"] - self.tree.inertias)[self._loaded, 0].sum()),
+            **(moving if self.objective else {"payload [kg]": float(added[self._loaded].sum())}),
             "friction [N·m, or N]": p["friction"].tolist(),
             "damping [N·m·s, or N·s/m]": p["damping"].tolist(),
             "rotor inertia [kg·m², or kg]": p["rotor_inertia"].tolist(),

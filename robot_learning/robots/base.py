@@ -62,6 +62,8 @@ class Objective:
     """On a command's change from one step to the next."""
     reserve: float = 0.1
     """The share of each input's limit that plans leave to feedback."""
+    thrift: float = 1.0
+    """The share of `inputs` that plans weigh. Where the input that a target needs is unknown, more would bias them."""
     goal: Array | None = None
     """A state to reach by any motion, in place of a motion to follow."""
 
@@ -147,6 +149,11 @@ class Robot(ABC):
     def lags(self) -> bool:
         """Whether the inputs lag, by the weights of the block `lag` [s]."""
         return self.rate_size > len(self.coordinates)
+
+    @property
+    def error_unit(self) -> str:
+        """The unit of a thousand times the tracking error."""
+        return ", or ".join(sorted({f"m{self.units[i]}" for i in self.tracked}, reverse=True))
 
     def declare(self, blocks: Mapping[str, Block], cones: list[Cone]) -> None:
         """Set `parameters`: the physical blocks, then the residual's."""
@@ -234,6 +241,10 @@ class Robot(ABC):
     def point(self, x: ca.SX, link: str | None) -> ca.SX:
         """Return the world position of a link's origin [m]; by default the tool's."""
         return x[:3]
+
+    def outline(self, x: ca.SX) -> list[ca.SX]:
+        """Return lines that picture the robot, each as columns of world positions [m]."""
+        return []
 
     @abstractmethod
     def braking(self, state: Array, dt: float) -> Array:

@@ -170,6 +170,10 @@ class Car(Vehicle):
     def point(self, x: ca.SX, link: str | None) -> ca.SX:
         return ca.vertcat(x[:2], 0)
 
+    def outline(self, x: ca.SX) -> list[ca.SX]:
+        corners = np.array([[0.29, 0.15, -0.29, -0.29, 0.15, 0.29], [0, 0.155, 0.155, -0.155, -0.155, 0]])
+        return [ca.vertcat(ca.repmat(x[:2], 1, 6) + _rotation(x[2]) @ corners, ca.SX.zeros(1, 6))]
+
     def braking(self, state: Array, dt: float) -> Array:
         """The car keeps to the arc that it is on."""
         speed = np.cos(state[2]) * state[3] + np.sin(state[2]) * state[4]

@@ -132,7 +132,9 @@ class Helicopter(Vehicle):
 
     def retract(self, x: ca.SX, e: ca.SX) -> ca.SX:
         to_world = _rotation(x[3:7])
-        return ca.vertcat(x[:3] + to_world @ e[:3], _turned(x[3:7], e[3:6]), x[7:10] + to_world @ e[6:9], x[10:] + e[9:])
+        return ca.vertcat(
+            x[:3] + to_world @ e[:3], _turned(x[3:7], e[3:6]), x[7:10] + to_world @ e[6:9], x[10:] + e[9:]
+        )
 
     def difference(self, x: ca.SX, y: ca.SX) -> ca.SX:
         to_body, turn = _rotation(y[3:7]).T, _product(ca.vertcat(-y[3:6], y[6]), x[3:7])
@@ -147,7 +149,13 @@ class Helicopter(Vehicle):
 
     def features(self, x: ca.SX) -> ca.SX:
         to_body = _rotation(x[3:7]).T
-        return ca.vertcat(to_body @ x[7:10] / AIRSPEED, x[10:13] / 2, 5 * (x[16] - self.home[16]))
+        return ca.vertcat(to_body @ x[7:10] / AIRSPEED, x[10:13] / 2, 5 * (x[16] - self.home[16]), to_body[0, :2].T)
+
+    def outline(self, x: ca.SX) -> list[ca.SX]:
+        angles = np.linspace(0, 2 * np.pi, 25)
+        rotor = 0.75 * np.array([np.cos(angles), np.sin(angles), 0 * angles + 0.25])
+        boom = np.array([[0.3, -1.3], [0, 0], [0, 0]])
+        return [ca.repmat(x[:3], 1, line.shape[1]) + _rotation(x[3:7]) @ line for line in (rotor, boom)]
 
     def braking(self, state: Array, dt: float) -> Array:
         """The stop begins with the acceleration that the present tilt gives, so the helicopter rolls out smoothly."""

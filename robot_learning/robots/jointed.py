@@ -33,13 +33,14 @@ class Jointed(Robot):
         if task.goal is not None:
             bounds = np.array([self.limits.lower[:n], self.limits.upper[:n]])
             goal, self.tracked = self.pose_of(setup, "task.goal", self.home[:n], bounds), list(range(n))
-            pose = np.where(np.array(self.units) == "m", 10.0, 3.0)
-            errors, steadiness = np.r_[pose, np.zeros(n)], np.r_[np.zeros(n), 0.02 * pose]
+            slides = np.array(self.units) == "m"
+            errors = np.r_[np.where(slides, 20.0, 10.0), np.zeros(n)]
+            steadiness = np.r_[np.zeros(n), np.where(slides, 0.5, 0.1)]
             self.objective = Objective(
                 errors=errors,
                 steadiness=steadiness,
                 holding=errors + steadiness,
-                inputs=2 / limit**2,
+                inputs=10 / limit**2,
                 horizon=min(task.duration, 3.0),
                 cruise=goal,
                 probing=limit * (0.3 if setup.config.robot.physics else 1.0),
@@ -59,6 +60,7 @@ class Jointed(Robot):
             cruise=self.home,
             probing=0.05 * limit,
             probing_period=0.05,
+            thrift=0.02,
         )
 
     def difference(self, x: ca.SX, y: ca.SX) -> ca.SX:

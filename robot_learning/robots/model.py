@@ -16,11 +16,11 @@ from robot_learning.robots.arm import Arm
 from robot_learning.robots.base import Robot
 from robot_learning.robots.car import Car
 from robot_learning.robots.custom import load_custom
+from robot_learning.robots.delay import applied_commands
+from robot_learning.robots.dynamics import Dynamics, free_timing
 from robot_learning.robots.helicopter import Helicopter
 from robot_learning.robots.segway import Segway
 from robot_learning.robots.unknown import Unknown
-from robot_learning.robots.delay import applied_commands
-from robot_learning.robots.dynamics import Dynamics, free_timing
 
 
 def build_robot(setup: Setup) -> Robot:

@@ -90,5 +90,10 @@ class Segway(CustomRobot):
     def features(self, x: ca.SX) -> ca.SX:
         return self.residual_inputs(x, {})
 
+    def outline(self, x: ca.SX) -> list[ca.SX]:
+        radius, angles = PUBLISHED["wheel_radius"], np.linspace(0, 2 * np.pi, 25)
+        axle, rim = ca.vertcat(x[0], 0, radius), radius * np.array([np.cos(angles), 0 * angles, np.sin(angles)])
+        return [ca.horzcat(axle, axle + ca.vertcat(ca.sin(x[1]), 0, ca.cos(x[1]))), ca.repmat(axle, 1, 25) + rim]
+
     def describe(self, p: Mapping[str, Array]) -> dict[str, float | list[float]]:
         return {"balance pitch [rad]": float(np.arctan2(-p["centre_ahead"], p["centre_above"])[0])}

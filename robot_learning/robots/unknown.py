@@ -7,6 +7,7 @@ of the pose times those monomials, so that it is fitted and compiled like any ot
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 
 import casadi as ca
 import numpy as np
@@ -34,10 +35,10 @@ class Unknown(Jointed):
             raise setup.error("robot.physics", f"can be false only with `task.goal`, and up to {MAX_JOINTS} joints.")
         for name in ("coordinates", "inputs", "pose_size", "rate_size", "home", "tracked", "direct", "units", "wraps"):
             setattr(self, name, getattr(arm, name))
-        n, self.residual_units = self.pose_size, arm.residual_units
+        n, self.residual_units, self._outline = self.pose_size, arm.residual_units, arm.outline
         # The arm's own default is derived from the URDF's masses.
         braking = [own or 5.0 for own in setup.per_joint("limits.acceleration", self.coordinates)]
-        self.limits = type(arm.limits)(**{**vars(arm.limits), "acceleration": np.array(braking)})
+        self.limits = replace(arm.limits, acceleration=np.array(braking))
         self.force_scale = np.full(n, ACCELERATION)
         reach = [HARMONICS if unit == "rad" else 0 for unit in self.units]
         orders = itertools.product(*(range(-most, most + 1) for most in reach))
@@ -59,5 +60,8 @@ class Unknown(Jointed):
         coefficients = ca.reshape(p["features"], harmonics.numel(), -1).T @ harmonics
         return affine(a - ca.reshape(coefficients, monomials.numel(), n).T @ monomials, a)
 
+    def outline(self, x: ca.SX) -> list[ca.SX]:
+        return self._outline(x)
+
     def describe(self, p: Mapping[str, Array]) -> dict[str, float | list[float]]:
-        return {"weights without physics []": float(p["features"].size)}
+        return {"weights without physics [in all]": float(p["features"].size)}

@@ -1,6 +1,5 @@
 """What all nodes share: the topics between them, diagnostics, and the way they end."""
 
-import array
 import logging
 import time
 from collections.abc import Callable
@@ -11,15 +10,14 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray, UInt8MultiArray
 
 from robot_learning.arrays import Array
-from robot_learning.control.joint_states import JointStates
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.records.messages import Step
 from robot_learning.records.version import Version
+from robot_learning.ros.states import StateMessages, doubles, state_messages
 from robot_learning.ros.table import Options
 from robot_learning.ros.wire import Record, flatten, unflatten
 
@@ -34,18 +32,6 @@ LINGER = 1.0
 """After a signal, nodes go on for this long [s], so that the learner gets the episode's last steps."""
 
 
-def doubles(values: Array) -> "array.array[float]":
-    """Return the one form that a message takes without checking every entry."""
-    return array.array("d", values.tobytes())
-
-
-def joint_state(names: tuple[str, ...], stamp: float, state: Array) -> JointState:
-    """Return the message for a state."""
-    message = JointState(name=names, position=doubles(state[: len(names)]), velocity=doubles(state[len(names) :]))
-    message.header.stamp.sec, message.header.stamp.nanosec = divmod(round(stamp * 1e9), 10**9)
-    return message
-
-
 class BaseNode(Node):
     """Translates between messages and one ROS-free object."""
 
@@ -55,10 +41,10 @@ class BaseNode(Node):
         self.exit_status: int | None = None
         """Set to end the process."""
         self.interrupted_at: float | None = None
-        ros = rig.config.ros
+        ros, self.states = rig.config.ros, state_messages(rig)
         # No real driver listens to the simulator's topics.
         self.state_topic, self.command_topic = (
-            ("sim/joint_states", "sim/commands") if options.simulated else (ros.state_topic, ros.command_topic)
+            (f"sim/{self.states.topic}", "sim/commands") if options.simulated else (ros.state_topic, ros.command_topic)
         )
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -110,17 +96,16 @@ class BaseNode(Node):
 
         self.create_subscription(UInt8MultiArray, self.internal("version"), receive, LATCHED)
 
-    def listen_for_states(self, callback: Callable[[float, Array], None]) -> JointStates:
+    def listen_for_states(self, callback: Callable[[float, Array], None]) -> StateMessages:
         """Pass on each whole state of the robot, with its stamp."""
-        joints = JointStates(self.rig)
 
-        def receive(message: JointState) -> None:
+        def receive(message: Any) -> None:
             stamp = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
-            if (state := joints.merge(stamp, message.name, message.position, message.velocity)) is not None:
+            if (state := self.states.read(stamp, message)) is not None:
                 callback(stamp, state)
 
-        self.create_subscription(JointState, self.state_topic, receive, STATES)
-        return joints
+        self.create_subscription(self.states.kind, self.state_topic, receive, STATES)
+        return self.states
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         """Return the level, a summary and the figures for `/diagnostics`."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from rcl_interfaces.srv import GetParameters
 
-from robot_learning.control.joint_states import JointStates
 from robot_learning.ros.base import BaseNode
+from robot_learning.ros.states import StateMessages
 
 RATE_SAMPLES, RATE_TOLERANCE = 50, 0.1
 
@@ -15,8 +15,8 @@ RATE_SAMPLES, RATE_TOLERANCE = 50, 0.1
 class Preflight:
     """Watches the state's rate, and asks the driver's controller for the order of its joints."""
 
-    def __init__(self, node: BaseNode, joints: JointStates) -> None:
-        self._node, self._joints = node, joints
+    def __init__(self, node: BaseNode, states: StateMessages) -> None:
+        self._node, self._states = node, states
         self.stamps: deque[float] = deque(maxlen=RATE_SAMPLES)
         self._clients: dict[str, Any] = {}
         self._driver_joints: list[str] = []
@@ -29,6 +29,8 @@ class Preflight:
 
     def ask_driver(self) -> None:
         """Request the `joints` parameter of each node that listens to the commands. It never waits."""
+        if not self._node.rig.setup.urdf:  # Only a URDF's inputs have the names that a driver knows.
+            return
         for listener in self._node.get_subscriptions_info_by_topic(
             self._node.resolve_topic_name(self._node.command_topic)
         ):
@@ -48,17 +50,19 @@ class Preflight:
         """Return what could not be checked."""
         if self._driver_joints or self._node.options.simulated:
             return ""
+        if not self._node.rig.setup.urdf:
+            return f"Commands are [{', '.join(self._node.rig.robot.inputs)}]; the driver's order could not be checked."
         return "The driver's `joints` parameter could not be read, so its order was not checked against `robot.joints`."
 
     def refusal(self) -> str:
         """Return why the robot must not start, with the remedy; or nothing."""
         node, rig = self._node, self._node.rig
         states, commands = node.resolve_topic_name(node.state_topic), node.resolve_topic_name(node.command_topic)
-        box = rig.setup.per_joint("limits.position", rig.robot.coordinates)
-        if rig.origin == "real" and rig.setup.reference is None and not all(box):
-            return "random moves know no obstacles; give `task.reference`, or clear ranges in `limits.position`"
-        if unheard := self._joints.unheard:
-            return f"{states} has given no position for {', '.join(unheard)}; check `ros.state_topic` and the names"
+        boxed = len(rig.config.limits.position or ()) >= len(rig.robot.tracked)
+        if rig.origin == "real" and rig.setup.reference is None and rig.goal is None and not boxed:
+            return "built-in motions know no obstacles; give `task.reference`, or clear ranges in `limits.position`"
+        if lack := self._states.lack():
+            return f"{states} {lack}"
         if len(self.stamps) < RATE_SAMPLES:
             return f"{states} has given too few states with rising stamps; wait, or have the driver stamp them"
         if abs(self.rate * rig.dt - 1) > RATE_TOLERANCE:

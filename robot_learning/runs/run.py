@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from robot_learning.config.loading import load_setup
 from robot_learning.control.policy import Policy
+from robot_learning.control.published import build_policy
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.records.episode import Episode, Origin
@@ -100,4 +101,4 @@ class Run:
     @property
     def policy(self) -> Policy:
         """The learned policy."""
-        return Policy(self.rig, self.version())
+        return build_policy(self.rig, self.version())

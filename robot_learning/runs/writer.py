@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from robot_learning import __version__
 from robot_learning.config.loading import Setup
-from robot_learning.control.design import nominal_version
+from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.files import PARTIAL_SUFFIX, write_atomically
@@ -60,7 +60,7 @@ class RunWriter(Run):
     def __init__(self, folder: str | Path, rig: Rig, seed: int | None = None) -> None:
         folder = Path(folder).expanduser()
         check_resume(folder, rig, seed)
-        nominal = nominal_version(rig)
+        nominal = first_version(rig)
         folder.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(folder / LOCK, thread_local=False)
         try:

@@ -75,5 +75,6 @@ class ArmPlant(Driven):
         return linkage.state()
 
     def close(self) -> None:
+        if self._client is not None:
+            pybullet.disconnect(self._scratch)
         super().close()
-        pybullet.disconnect(self._scratch)

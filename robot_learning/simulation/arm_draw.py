@@ -96,5 +96,7 @@ def draw_arm(client: int, arm: Arm, sim: SimSection, known_rotors: Array, rng: n
         wave_frequency=frequency,
         wave_phase=rng.uniform(-1, 1, n) * (1 if saturating else np.pi),
         saturating=saturating,
-        masses={link: _scaled(own, rng.uniform(*sim.mass), rng.uniform(*sim.size)) for link, own in mechanism.masses.items()},
+        masses={
+            link: _scaled(own, rng.uniform(*sim.mass), rng.uniform(*sim.size)) for link, own in mechanism.masses.items()
+        },
     )

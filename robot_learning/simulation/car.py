@@ -31,11 +31,16 @@ def _urdf(mass: float, inertia: float, front: float, rear: float, height: float)
     wheel, knuckle, drop = WHEEL_SHARE * mass, 0.001 * mass, RADIUS - height
     corners = [(front, HALF_TRACK), (front, -HALF_TRACK), (-rear, HALF_TRACK), (-rear, -HALF_TRACK)]
     own = inertia - wheel * sum(x * x + y * y + 0.4 * RADIUS**2 for x, y in corners)
-    parts = [shapes.link("chassis", mass - 4 * wheel - 2 * knuckle, [0.4 * own, own, own], shapes.box([0.45, 0.2, 0.06]))]
+    parts = [
+        shapes.link("chassis", mass - 4 * wheel - 2 * knuckle, [0.4 * own, own, own], shapes.box([0.45, 0.2, 0.06]))
+    ]
     for i, (x, y) in enumerate(corners):
         parent, at = "chassis", (x, y, drop)
         if i < 2:
-            parts += [shapes.link(f"knuckle{i}", knuckle, [1e-5] * 3), shapes.joint(parent, f"knuckle{i}", (0, 0, 1), at)]
+            parts += [
+                shapes.link(f"knuckle{i}", knuckle, [1e-5] * 3),
+                shapes.joint(parent, f"knuckle{i}", (0, 0, 1), at),
+            ]
             parent, at = f"knuckle{i}", (0, 0, 0)
         parts.append(shapes.link(f"wheel{i}", wheel, [0.4 * wheel * RADIUS**2] * 3, shapes.ball(RADIUS, solid=True)))
         parts.append(shapes.joint(parent, f"wheel{i}", (0, 1, 0), at))
@@ -50,14 +55,18 @@ class CarPlant(Driven):
         self.friction, factor, self.lag = rng.uniform(*sim.grip), rng.uniform(*sim.mass), rng.uniform(*sim.lag)
         self.offset = p["steering_offset"][0] + sim.steering_offset * rng.uniform(-1, 1)
         self.mass, self.delay_steps = factor * p["mass"][0], draw_delay(sim, rng)
-        self.noise = np.repeat([sim.position_noise, sim.attitude_noise, sim.velocity_noise, sim.gyro_noise], [2, 1, 2, 1])
+        self.noise = np.repeat(
+            [sim.position_noise, sim.attitude_noise, sim.velocity_noise, sim.gyro_noise], [2, 1, 2, 1]
+        )
         self._substeps = math.ceil(setup.dt / LONGEST_SUBSTEP - 1e-9)
         self.substep, self._limits = setup.dt / self._substeps, np.r_[p["most_force"], p["most_steering"]]
         self._wheelbase, self._height, self._gain = p["axles"].sum(), p["height"][0], p["steering_gain"][0]
 
-        urdf = _urdf(self.mass, factor * p["inertia"][0], *p["axles"], self._height)
+        urdf = _urdf(self.mass, factor * p["inertia"][0], p["axles"][0], p["axles"][1], self._height)
         self._client = client = bullet.connect(self.substep)
-        pybullet.setPhysicsEngineParameter(numSolverIterations=50, solverResidualThreshold=1e-10, physicsClientId=client)
+        pybullet.setPhysicsEngineParameter(
+            numSolverIterations=50, solverResidualThreshold=1e-10, physicsClientId=client
+        )
         plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
         floor = pybullet.createMultiBody(0, plane, useMaximalCoordinates=True, physicsClientId=client)
         pybullet.changeDynamics(floor, -1, lateralFriction=1.0, physicsClientId=client)

@@ -58,3 +58,4 @@ class Driven(ABC):
             self._window.close()
         if self._client is not None:
             pybullet.disconnect(self._client)
+        self._client = self._window = None

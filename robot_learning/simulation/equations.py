@@ -43,7 +43,10 @@ class EquationPlant(Driven):
         self.values, self.delay_steps = draw_parameters(robot, sim, rng), draw_delay(sim, rng)
         self.noise = np.repeat([sim.position_noise, sim.velocity_noise], robot.pose_size)
         self._substeps = math.ceil(setup.dt / LONGEST_SUBSTEP - 1e-9)
-        self._h, self._accelerations = setup.dt / self._substeps, robot.equations.bind(np.array([*self.values.values()]))
+        self._h, self._accelerations = (
+            setup.dt / self._substeps,
+            robot.equations.bind(np.array([*self.values.values()])),
+        )
         self.reset(robot.home, generator(seed, Stream.NOISE))
 
     def _place(self, state: Array) -> Array:

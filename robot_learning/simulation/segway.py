@@ -54,7 +54,9 @@ class SegwayPlant(Driven):
             torque = constant * (voltage - 10 * constant * speed) / p["resistance"]
             torque -= 10 * p["viscous_friction"] * speed + p["dry_friction"] * math.tanh(1000 * speed)
             forces = [20 * torque / radius, -2 * torque]
-            pybullet.setJointMotorControlArray(body, [0, 1], pybullet.TORQUE_CONTROL, forces=forces, physicsClientId=client)
+            pybullet.setJointMotorControlArray(
+                body, [0, 1], pybullet.TORQUE_CONTROL, forces=forces, physicsClientId=client
+            )
             pybullet.stepSimulation(client)
             axle, pitch = pybullet.getJointStates(body, [0, 1], client)
             state = [axle[0], pitch[0], axle[1], pitch[1]]

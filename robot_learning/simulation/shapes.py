@@ -18,7 +18,9 @@ def ball(radius: float, solid: bool = False) -> str:
     return f"<visual>{shape}</visual>\n" + f"<collision>{shape}</collision>\n" * solid
 
 
-def link(name: str, mass: float, moments: Sequence[float], shapes: str = "", centre: Sequence[float] = (0, 0, 0)) -> str:
+def link(
+    name: str, mass: float, moments: Sequence[float], shapes: str = "", centre: Sequence[float] = (0, 0, 0)
+) -> str:
     """Return a link with its principal moments along its axes."""
     xx, yy, zz = (repr(float(moment)) for moment in moments)
     inertia = f'<inertia ixx="{xx}" iyy="{yy}" izz="{zz}" ixy="0" ixz="0" iyz="0"/>'
@@ -29,7 +31,9 @@ def link(name: str, mass: float, moments: Sequence[float], shapes: str = "", cen
 def joint(parent: str, child: str, axis: Sequence[float], at: Sequence[float] = (0, 0, 0), slides: bool = False) -> str:
     """Return a joint without limits, named as its child."""
     ends = f'<parent link="{parent}"/><child link="{child}"/>'
-    frame = f'<origin xyz="{_words(at)}"/><axis xyz="{_words(axis)}"/><limit lower="1" upper="-1" effort="0" velocity="0"/>'
+    frame = (
+        f'<origin xyz="{_words(at)}"/><axis xyz="{_words(axis)}"/><limit lower="1" upper="-1" effort="0" velocity="0"/>'
+    )
     return f'<joint name="{child}" type="{"prismatic" if slides else "continuous"}">\n{ends}\n{frame}</joint>\n'
 
 

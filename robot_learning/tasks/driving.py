@@ -19,7 +19,7 @@ HALF_WIDTH = 0.155
 PROBING_GRIP, PROBING_SPEED = 0.3, 3.0
 """Until the friction is measured, the car uses this many g, and at most this speed [m/s]."""
 STOPS, STOP_DECELERATION, STOP_SPEED = 3, 8.0, 0.35
-"""The first lap has this many emergency stops, which measure the friction; as planned [m/s²], and to what share of the speed."""
+"""The first lap's hard stops, which measure the friction: how many, as planned [m/s²], to what share of the speed."""
 ROLL_SHIFT, WHEEL_GRIP = 0.14, 0.85
 """The load that leaves an inner wheel, per unit of sideways force; and the share of its grip that driving may take."""
 GENTLE = 0.4
@@ -56,15 +56,19 @@ class DrivingTask(Task):
     """A pass is whole laps from a standstill to a standstill. On generated tracks, evaluation has others."""
 
     def __init__(self, rig: Rig) -> None:
-        assert isinstance(robot := rig.robot, Car)
+        robot = rig.robot
+        assert isinstance(robot, Car)
         self._rig, self._robot, setup, task = rig, robot, rig.setup, rig.config.task
         if task.kind not in ("line", "race"):
             raise setup.error("task.kind", "a car's is `line` or `race`.")
         self._racing, self._given = task.kind == "race", setup.reference is not None
         own = np.random.default_rng(task.track)
-        self.track = generate_track(own) if setup.reference is None else read_track(setup.reference_name, setup.reference)
+        self.track = (
+            generate_track(own) if setup.reference is None else read_track(setup.reference_name, setup.reference)
+        )
         self.line = self.line_on(self.track)
         self._check()
+        self.scenery = tuple(np.vstack([edge, edge[:1]]) for edge in self.track.edges)
         self.start = self._probing_lap(0.0)[0]
         self.passes = 1 if self._given or self._racing else self.passes
         self.summary = f"{'a race on' if self._racing else 'the centre line of'} a track of {self.track.length:.0f} m"

@@ -36,7 +36,8 @@ class FlightTask(Task):
     settling = 3.0
 
     def __init__(self, rig: Rig) -> None:
-        assert isinstance(robot := rig.robot, Helicopter)
+        robot = rig.robot
+        assert isinstance(robot, Helicopter)
         self._rig, self._robot, task = rig, robot, rig.config.task
         if task.kind not in ("funnel", "hover"):
             raise rig.setup.error("task.kind", "a helicopter's is `funnel` or `hover`; or give `task.reference`.")

@@ -28,7 +28,8 @@ class JointTask(Task):
     """Moves the tracked joints within their limits, and refuses a file that does not. The others rest at home."""
 
     def __init__(self, rig: Rig) -> None:
-        assert isinstance(robot := rig.robot, Jointed)
+        robot = rig.robot
+        assert isinstance(robot, Jointed)
         self._robot = robot
         self._rig, self._n, self._envelope = rig, robot.pose_size, Envelope(robot, rig.dt)
         self._speed, self._moved = robot.limits.upper[self._n :], np.isin(np.arange(self._n), robot.tracked)
@@ -119,8 +120,7 @@ class JointTask(Task):
 
     def _read(self) -> Reference:
         rig, robot, n, name = self._rig, self._robot, self._n, self._rig.setup.reference_name
-        wraps = (np.array(robot.units) == "rad") & ~np.isfinite(robot.limits.upper[:n])
-        curve = read_motion(rig.setup, robot.deviations, wraps[robot.tracked])
+        curve = read_motion(rig.setup, robot.deviations, robot.wraps[robot.tracked])
         moved = self._sample(curve, curve.x[-1])
         states = np.tile(robot.home, (len(moved), 1))
         states[:, [*robot.tracked, *(n + i for i in robot.tracked)]] = moved

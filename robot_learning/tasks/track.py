@@ -118,13 +118,17 @@ def racing_line(track: Track, margin: float) -> Track:
 
     It is a quadratic programme in the offsets from the centre, solved by Newton's method on a log barrier.
     """
-    points, normals, widths, curvatures = (a[::5] for a in (track.points, track.normals, track.widths, track.curvatures))
+    points, normals, widths, curvatures = (
+        a[::5] for a in (track.points, track.normals, track.widths, track.curvatures)
+    )
     # On the inside of a bend, the normals cross at its centre.
     inside = 0.8 / np.maximum(np.outer(curvatures, [-1, 1]), 1e-9)
     room, count = np.maximum(np.minimum(widths - margin, inside), 1e-3), len(points)
     gaps = np.diff(np.r_[track.distances[::5], track.length])
     ahead = scipy.sparse.eye(count, k=1) + scipy.sparse.eye(count, k=1 - count) - scipy.sparse.eye(count)
-    bend = scipy.sparse.diags(1 / np.sqrt((gaps + np.roll(gaps, 1)) / 2)) @ ahead.T @ scipy.sparse.diags(1 / gaps) @ ahead
+    bend = (
+        scipy.sparse.diags(1 / np.sqrt((gaps + np.roll(gaps, 1)) / 2)) @ ahead.T @ scipy.sparse.diags(1 / gaps) @ ahead
+    )
     slopes = scipy.sparse.vstack([bend @ scipy.sparse.diags(normals[:, i]) for i in range(2)])
     hessian, gradient = slopes.T @ slopes, slopes.T @ (bend @ points).T.ravel()
     offsets = np.zeros(count)

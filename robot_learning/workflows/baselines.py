@@ -52,7 +52,7 @@ def nominal_model(rig: Rig) -> Model:
 
 
 def tune_nominal(rig: Rig, plant: Plant, sensing: Sensing, passes: list[Pass]) -> Tuning:
-    """Return the best tuning of the unlearned model. With noisy poses it may have a Kalman filter, on the true noise."""
+    """Return the best tuning of the unlearned model. If governed it may have a Kalman filter, on the true noise."""
     observers = [("plain", gain) for gain in NOMINAL_OBSERVER_GAINS]
     observers += [("kalman", level) for level in surprises(rig)] if rig.robot.objective else []
     shares = NOMINAL_BANDWIDTHS if rig.goal is None else (1.0,)
@@ -62,4 +62,5 @@ def tune_nominal(rig: Rig, plant: Plant, sensing: Sensing, passes: list[Pass]) -
 
 def tune_oracle(rig: Rig, plant: Plant, truth: Model, sensing: Sensing, passes: list[Pass]) -> Tuning:
     """Return the best tuning of the true model, among those that a learned version can have."""
-    return _best(rig, plant, truth, sensing, [(1.0, "kalman", level) for level in surprises(rig)], passes[:1])
+    tunings = [(1.0, "kalman", level) for level in surprises(rig)] + [(1.0, "plain", 0.2)] * bool(rig.robot.objective)
+    return _best(rig, plant, truth, sensing, tunings, passes if rig.robot.objective else passes[:1])

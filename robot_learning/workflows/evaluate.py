@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from robot_learning.control.scoring import succeeded
 from robot_learning.control.task import Task
 from robot_learning.errors import InputError
 from robot_learning.files import cache_folder, write_atomically
+from robot_learning.learning.certificate import certify
 from robot_learning.records.episode import Episode
 from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
@@ -61,7 +62,7 @@ def score(rig: Rig, trials: list[Trial]) -> dict[str, float]:
 
 def unseen_passes(task: Task, seed: int, learned: Model, truth: Model) -> list[Pass]:
     """Return the passes that test a run of this seed."""
-    passes, seconds = [], 0.0
+    passes, seconds = list[Pass](), 0.0
     for i in range(task.passes):
         target = task.unseen(generator(seed, Stream.EVALUATION, i, 0), learned.weights, truth.weights)
         if (seconds := seconds + target.duration) > LONGEST_TEST + 1e-6 and passes:
@@ -170,6 +171,7 @@ def evaluate(
         "robot_seconds": round(float(sum(robot_seconds(rig, recorded))), 6),
         "limit_violations": sum(int(rig.robot.limits.violated(episode.streams["state"]).sum()) for episode in recorded),
         "aborts": sum(bool(episode.fault) for episode in recorded),
+        "certificate": asdict(certificate) if (certificate := certify(run, recorded)) else None,
         "controllers": {name: score(rig, own) for name, own in trials.items()},
     }
     return Evaluation(trials, figures)

@@ -13,6 +13,8 @@ from robot_learning.control.rig import Rig
 from robot_learning.records.episode import Episode
 from robot_learning.records.update import Update
 from robot_learning.workflows.evaluate import Evaluation
+from robot_learning.workflows.picture import draw_motion
+from robot_learning.workflows.robot_time import robot_seconds
 
 STYLE: dict[Any, Any] = {
     "axes.grid": True,
@@ -50,8 +52,8 @@ def _plain_log(axis: matplotlib.axis.Axis) -> None:
 
 def _learning_curve(rig: Rig, episodes: Sequence[Episode], updates: Sequence[Update], evaluation: Evaluation) -> str:
     figure = Figure((9, 3.2))
-    axes = figure.add_subplot(xlabel="robot time [s]", ylabel="RMS error [mrad, or mm]", yscale="log")
-    ends, errors = np.cumsum([e.seconds for e in episodes]), np.array([1e3 * rig.rms_error(e) for e in episodes])
+    axes = figure.add_subplot(xlabel="robot time [s]", ylabel=f"RMS error [{rig.robot.error_unit}]", yscale="log")
+    ends, errors = np.cumsum(robot_seconds(rig, episodes)), np.array([1e3 * rig.rms_error(e) for e in episodes])
     axes.plot(ends, errors, "o-", color=COLOURS["policy"], label="episodes, as measured")
     if undone := [update.episode - 1 for update in updates if update.decision == "rolled back"]:
         axes.plot(ends[undone], errors[undone], "x", color="red", markersize=11, label="rolled back")
@@ -65,19 +67,20 @@ def _learning_curve(rig: Rig, episodes: Sequence[Episode], updates: Sequence[Upd
 
 
 def _tracking(rig: Rig, evaluation: Evaluation) -> str:
-    names = rig.robot.coordinates
+    names, robot = rig.robot.deviations, rig.robot
     after = "policy" if "policy" in evaluation.trials else "expert"
-    figure = Figure((9, 0.8 + 1.05 * len(names)))
+    figure = Figure((9, 1.6 + 0.95 * len(names)))
     grid = figure.subplots(len(names), 2, sharex=True, squeeze=False)
     for i, (together, alone) in enumerate(grid):
         for name in filter(evaluation.trials.__contains__, ("nominal", "pid", after)):
-            errors = 1e3 * evaluation.trials[name][0].errors[:, i]
+            trial = evaluation.trials[name][0]
+            errors = 1e3 * robot.deviation(rig.dynamics.difference(trial.states, trial.desired)[0], trial.desired)[:, i]
             series = _peaks(rig.dt * np.arange(len(errors)), errors)
             together.plot(*series, color=COLOURS[name], label=None if i else name)
             if name == after:
                 alone.plot(*series, color=COLOURS[name])
         together.set_ylabel(names[i][-22:])
-    grid[0, 0].set_title("Error before and after [mrad, or mm]")
+    grid[0, 0].set_title(f"Error before and after [{robot.error_unit}]")
     grid[0, 1].set_title("After, on its own scale")
     for axes in grid[-1]:
         axes.set_xlabel("time [s]")
@@ -109,7 +112,7 @@ def _safety(episodes: Sequence[Episode]) -> str:
     ):
         marks = _peaks(times[steps], heights[steps]) if steps.any() else ([], [])
         control.plot(*marks, "|", color=colour, label=f"changed by the {label}: {steps.sum()} steps")
-    control.set(xlabel="robot time [s]", ylabel="share", ylim=(-0.1, 1.1))
+    control.set(xlabel="time in episodes [s]", ylabel="share", ylim=(-0.1, 1.1))
     figure.legend(loc="outside upper center", ncols=5)
     return _svg(figure)
 
@@ -120,4 +123,6 @@ def draw(rig: Rig, episodes: Sequence[Episode], updates: Sequence[Update], evalu
         figures = {"tracking": _tracking(rig, evaluation)} if evaluation.trials else {}
         if episodes:
             figures |= {"curve": _learning_curve(rig, episodes, updates, evaluation), "safety": _safety(episodes)}
+            if picture := draw_motion(rig, episodes[-1]):
+                figures["motion"] = _svg(picture)
     return figures

@@ -4,11 +4,19 @@ from pathlib import Path
 
 import jinja2
 
+from robot_learning.control.rig import Rig
 from robot_learning.files import write_atomically
 from robot_learning.runs.run import Run
 from robot_learning.workflows import plots
 from robot_learning.workflows.evaluate import Evaluation
-from robot_learning.workflows.summary import MEANINGS, learned, verdict
+from robot_learning.workflows.summary import certified, learned, meaning, verdict
+
+
+def _column(rig: Rig, values: list[float]) -> list[str]:
+    """Return a cell for each coordinate, of values that are for all of them or for those with a motor."""
+    rows = range(len(values)) if len(values) == len(rig.robot.coordinates) else rig.robot.direct
+    cells = {row: f"{value:.3f}" for row, value in zip(rows, values, strict=True)}
+    return [cells.get(row, "") for row in range(len(rig.robot.coordinates))]
 
 
 def write_report(run: Run, evaluation: Evaluation) -> Path:
@@ -22,12 +30,18 @@ def write_report(run: Run, evaluation: Evaluation) -> Path:
     page = environment.get_template("report.html").render(
         name=run.folder.resolve().name,
         figures=evaluation.figures,
-        verdict=verdict(evaluation.figures),
-        meanings=MEANINGS,
+        verdict=verdict(rig, evaluation.figures),
+        meanings={name: meaning(rig, name) for name in evaluation.trials},
+        unit=rig.robot.error_unit,
+        units=rig.robot.units,
+        certified=certified(rig, evaluation.figures["certificate"]),
+        governed=bool(rig.robot.objective),
+        has_goal=rig.goal is not None,
+        has_urdf=bool(rig.setup.urdf) and rig.config.robot.physics,
         learned=learned(rig, version),
         tried=any(episode.streams["version"][-1] == version.number for episode in episodes),
         coordinates=rig.robot.coordinates,
-        parameters={name: values for name, values in described.items() if isinstance(values, list)},
+        parameters={name: _column(rig, values) for name, values in described.items() if isinstance(values, list)},
         waves=int(version.model["residual_amplitude"].any(axis=-1).sum()),
         tube=rig.config.control.tube,
         episodes=[(episode, rig.rms_error(episode), decisions.get(episode.number)) for episode in episodes],

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from robot_learning.control.rig import Rig
+from robot_learning.control.scoring import succeeded
 from robot_learning.records.episode import Episode
 from robot_learning.records.update import Update
 from robot_learning.records.version import Version
+from robot_learning.workflows.baselines import classical
 
 MEANINGS = {
-    "pid": "before: PID tuned on the true plant",
     "nominal": "before: expert on the unlearned model",
     "expert": "after: expert on the learned model",
     "policy": "after: the learned policy, alone",
@@ -17,16 +20,27 @@ MEANINGS = {
 }
 
 
+def meaning(rig: Rig, controller: str) -> str:
+    """Return what a controller of an evaluation is."""
+    if family := classical(rig).get(controller):
+        return f"before: {family.meaning}, tuned on the true plant"
+    return MEANINGS.get(controller, "yours")
+
+
 def learned(rig: Rig, version: Version) -> str:
     """Return a line such as "payload 2.9 kg, delay 5 ms"."""
     if not version.number:
         return "nothing yet"
+    if np.array_equal(rig.model(version).weights, rig.robot.parameters.nominal):
+        return "a policy, and no model"
     scalars = {name: value for name, value in rig.robot.describe(version.model).items() if isinstance(value, float)}
-    parts = [name.replace("[", f"{value:.2g} ").removesuffix("]") for name, value in scalars.items()]
+    parts = [
+        name.replace("[", f"{float(f'{value:.2g}'):g} ").removesuffix("]").strip() for name, value in scalars.items()
+    ]
     return ", ".join([*parts, f"delay {1e3 * version.delay:.0f} ms"])
 
 
-def verdict(figures: Mapping[str, Any]) -> str:
+def verdict(rig: Rig, figures: Mapping[str, Any]) -> str:
     """Return the sentence that sums up an evaluation."""
     errors = {name: own["rms_error"] for name, own in figures["controllers"].items()}
     ratios = [
@@ -35,14 +49,32 @@ def verdict(figures: Mapping[str, Any]) -> str:
         if {"policy", name} <= set(errors)
     ]
     result = f"the policy's error is {' and '.join(ratios)}" if ratios else "the policy has not yet acted alone"
+    if rig.goal is not None and ratios:
+        result = f"the policy reaches the goal in {figures['controllers']['policy']['success_rate']:.0%} of its tries"
     counts = f"Limit violations: {figures['limit_violations']}. Aborts: {figures['aborts']}."
     return f"After {figures['robot_seconds']:.0f} s of {figures['origin']} motion, {result.replace('`', '')}. {counts}"
+
+
+def certified(rig: Rig, certificate: Mapping[str, Any] | None) -> str:
+    """Return the certificate in words."""
+    if not certificate:
+        return "No certificate: it takes a whole episode of following a motion on a learned version, and one after it."
+    bound, worst, unit = 1e3 * certificate["bound"], 1e3 * certificate["worst_error"], rig.robot.error_unit
+    return (
+        f"Certificate, from episode {certificate['episode']}: the error stays within {bound:.3g} {unit}. "
+        f"{certificate['kept']:.1%} of the {certificate['steps']} later steps kept that; the worst was {worst:.3g}."
+    )
 
 
 def episode_line(rig: Rig, episode: Episode, update: Update) -> str:
     """Return what happened in an episode and after it."""
     stopped = f", stopped early ({episode.fault})" if episode.fault else ""
+    result = f"error {1e3 * rig.rms_error(episode):.3g} {rig.robot.error_unit}"
+    if rig.goal is not None:
+        result = (
+            "goal reached" if succeeded(rig, episode.streams["state"], episode.streams["desired"]) else "goal missed"
+        )
     return (
-        f"Episode {episode.number}: error {1e3 * rig.rms_error(episode):.3g} mrad{stopped}, "
+        f"Episode {episode.number}: {result}{stopped}, "
         f"policy's share {episode.streams['trust'].max():.0%}. {update.outcome}"
     )

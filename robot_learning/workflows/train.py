@@ -1,7 +1,7 @@
 """Learn in simulation, in one process, as fast as the CPU allows."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from robot_learning.control.envelope import Envelope
@@ -9,6 +9,7 @@ from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.learning.learner import Learner
+from robot_learning.methods.build import build_learner
 from robot_learning.records.episode import Episode
 from robot_learning.records.plant import Plant
 from robot_learning.records.seeds import Stream, generator
@@ -49,17 +50,22 @@ def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episod
 
 
 def train(
-    rig: Rig, folder: Path, seed: int | None = None, episodes: int | None = None, gui: bool = False
+    rig: Rig,
+    folder: Path,
+    seed: int | None = None,
+    episodes: int | None = None,
+    gui: bool = False,
+    learner_of: Callable[[RunWriter], Learner] = build_learner,
 ) -> Iterator[tuple[Episode, Update]]:
     """Bring a run up to `episodes` in all, and yield each new episode with the decision after it."""
     task = build_task(rig)
-    with (
-        closing(RunWriter(folder, rig, seed)) as run,
-        closing(build_plant(rig.setup, rig.robot, run.seed, gui)) as plant,
-    ):
-        learner = Learner(run)
+    with closing(RunWriter(folder, rig, seed)) as run, ExitStack() as stack:
+        learner, plants = learner_of(run), list[Plant]()
+        for i in range(learner.plants):
+            drawn = int(generator(run.seed, Stream.PLANT, i).integers(2**62)) if i else run.seed
+            plants.append(stack.enter_context(closing(build_plant(rig.setup, rig.robot, drawn, gui and not i))))
         while learner.last.episode < (episodes or rig.config.learning.episodes):
             if not learner.pending:
-                run.add_episode(_run_episode(rig, task, plant, learner))
+                run.add_episode(_run_episode(rig, task, plants[learner.plant_of(learner.last.episode + 1)], learner))
             update = learner.update()
             yield run.episode(update.episode), update

@@ -67,11 +67,7 @@ def run_guarded(
 ) -> Trial:
     """Run a version behind the guard: its expert if `trust` is 0, its policy alone if 1."""
     loop, steps = Loop(rig, version, policy), list[Step]()
-    loop.expert.follow(one.target, trust)
-    if not one.settling:  # The guard's first command is its own, so it is sent before the pass.
-        loop.step(-rig.dt, one.target.states[0])
-        loop.expert.follow(None, 0.0)
-        loop.expert.follow(one.target, trust)
+    (loop.expert.follow if one.settling else loop.engage)(one.target, trust)
 
     def control(time: float, state: Array) -> Array:
         steps.append(loop.step(time, state))

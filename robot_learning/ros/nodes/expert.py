@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 
-from robot_learning.control.design import nominal_version
 from robot_learning.control.expert import Expert
+from robot_learning.control.published import first_version
 from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
 from robot_learning.records.messages import Chunk, Estimate, Law, Request, Step
 from robot_learning.ros.base import BaseNode
 from robot_learning.ros.table import Options
 from robot_learning.ros.wire import flatten
+from robot_learning.tasks.build import build_task
 
 CHUNK_STEPS = 120
 """Few enough for a UDP socket's buffer."""
@@ -21,8 +21,8 @@ CHUNK_STEPS = 120
 
 class ExpertNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
-        self._expert = Expert(rig, nominal_version(rig))
-        self._recorder = Recorder(rig, self._expert, Task(rig))
+        self._expert = Expert(rig, first_version(rig))
+        self._recorder = Recorder(rig, self._expert, build_task(rig))
         super().__init__("expert", rig, options)
         self._send_law, self._send_chunk = self.sender(Law), self.sender(Chunk)
         self.listen(Step, self._recorder.hear)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 
 from robot_learning.arrays import Array
-from robot_learning.control.design import nominal_version
 from robot_learning.control.guard import Guard
+from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Request, Step
-from robot_learning.ros.base import LINGER, RELIABLE, BaseNode, doubles, joint_state
+from robot_learning.ros.base import LINGER, RELIABLE, BaseNode
 from robot_learning.ros.preflight import Preflight
+from robot_learning.ros.states import doubles
 from robot_learning.ros.table import Options
 
 POLICY_DEADLINE = 0.6
@@ -28,10 +28,10 @@ WATCHDOG_PERIOD, STALE_AFTER = 0.01, 3
 
 class GuardNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
-        self._guard = Guard(rig, nominal_version(rig))
+        self._guard = Guard(rig, first_version(rig))
         super().__init__("guard", rig, options)
         self._commands = self.create_publisher(Float64MultiArray, self.command_topic, RELIABLE)
-        self._desired = self.create_publisher(JointState, "desired", 10)
+        self._desired = self.create_publisher(self.states.kind, "desired", 10)
         self._send_step = self.sender(Step)
         self._preflight = Preflight(self, self.listen_for_states(self._on_state))
         for kind in (Estimate, Law, Proposal):
@@ -81,7 +81,7 @@ class GuardNode(BaseNode):
             self._latencies.append(time.perf_counter() - arrived)
             self._last = step
             self._send_step(step)
-            self._desired.publish(joint_state(self.rig.robot.coordinates, step.stamp, step.desired))
+            self._desired.publish(self.states.write(step.stamp, step.desired))
 
     def _watch(self) -> None:
         # Ticks are counted, not timed: after a stall of this process, states are waiting to be read.
@@ -156,13 +156,13 @@ class GuardNode(BaseNode):
         return DiagnosticStatus.ERROR if guard.fault > Fault.STOP_REQUESTED else DiagnosticStatus.WARN, summary, figures
 
     def interrupt(self) -> None:
-        """Brake and hold. A real arm is let go only on a second signal, and one repeated at once is the first."""
+        """Brake and hold. A real robot is let go only on a second signal, and one repeated at once is the first."""
         if self.interrupted_for() > LINGER and self._guard.at_rest:
             self.exit_status = 0
         self._stop()
         if self.interrupted_at is None and self._guard.engaged and not self.options.simulated:
             self.log.warning(
-                "Holding the robot. Switch to your own holding controller or set the brakes, then press Ctrl-C again."
+                "Holding the robot. Hand it to your own controller or set the brakes, then press Ctrl-C again."
             )
         super().interrupt()
 

@@ -9,7 +9,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from std_msgs.msg import UInt8MultiArray
 
 from robot_learning.control.rig import Rig
-from robot_learning.learning.learner import Learner
+from robot_learning.methods.build import build_learner
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Chunk, Fault, Request, Step
 from robot_learning.ros.base import LATCHED, BaseNode
@@ -28,7 +28,7 @@ FIRST_PATIENCE, PATIENCE = 300.0, 30.0
 class LearnerNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
         os.nice(NICENESS)
-        self._learner = Learner(RunWriter(options.run, rig, options.seed))
+        self._learner = build_learner(RunWriter(options.run, rig, options.seed))
         super().__init__("learner", rig, options)
         self._total = options.episodes or rig.config.learning.episodes
         self._steps: list[Step] = []

@@ -1,7 +1,7 @@
 """Joint states in, estimates out."""
 
-from robot_learning.control.design import nominal_version
 from robot_learning.control.perception import Perception
+from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Estimate, Step
 from robot_learning.ros.base import BaseNode
@@ -10,7 +10,7 @@ from robot_learning.ros.table import Options
 
 class PerceptionNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
-        perception = Perception(rig, nominal_version(rig))
+        perception = Perception(rig, first_version(rig))
         super().__init__("perception", rig, options)
         send = self.sender(Estimate)
         self.listen(Step, lambda step: perception.record(step.stamp, step.sent, step.sliding))

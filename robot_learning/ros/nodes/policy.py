@@ -1,7 +1,6 @@
 """Estimates and the expert's reference in, proposed commands out."""
 
-from robot_learning.control.design import nominal_version
-from robot_learning.control.policy import Policy
+from robot_learning.control.published import build_policy, first_version
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Estimate, Law, Proposal
 from robot_learning.records.version import Version
@@ -11,7 +10,7 @@ from robot_learning.ros.table import Options
 
 class PolicyNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
-        self._policy = Policy(rig, nominal_version(rig))
+        self._policy = build_policy(rig, first_version(rig))
         super().__init__("policy", rig, options)
         self._law: Law | None = None
         self._send = self.sender(Proposal)
@@ -20,7 +19,7 @@ class PolicyNode(BaseNode):
         self.listen_for_versions(self._on_version)
 
     def _on_version(self, version: Version) -> None:
-        self._policy = Policy(self.rig, version)
+        self._policy = build_policy(self.rig, version)
 
     def _on_law(self, law: Law) -> None:
         self._law = law

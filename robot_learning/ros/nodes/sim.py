@@ -7,28 +7,27 @@ command stays in force, and one that is not finite is dropped.
 import time
 
 import numpy as np
-from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
 from robot_learning.records.seeds import Stream, generator
-from robot_learning.ros.base import LINGER, RELIABLE, BaseNode, joint_state
+from robot_learning.ros.base import LINGER, RELIABLE, BaseNode
 from robot_learning.ros.table import Options
 from robot_learning.runs.writer import check_resume
 from robot_learning.simulation.plants import build_plant
+from robot_learning.tasks.build import build_task
 
 
 class SimNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
         seed = check_resume(options.run, rig, options.seed)
         self._plant = build_plant(rig.setup, rig.robot, seed, options.gui)
-        self._plant.reset(Task(rig).start, generator(seed, Stream.NOISE))
+        self._plant.reset(build_task(rig).start, generator(seed, Stream.NOISE))
         super().__init__("sim", rig, options)
         self._command: Array | None = None
         self._epoch, self._ticks = time.time(), 0
-        self._states = self.create_publisher(JointState, self.state_topic, 10)
+        self._states = self.create_publisher(self.states.kind, self.state_topic, 10)
         self._subscription = self.create_subscription(Float64MultiArray, self.command_topic, self._on_command, RELIABLE)
         self.every(rig.dt, self._tick)
 
@@ -42,7 +41,7 @@ class SimNode(BaseNode):
             self._plant.step(self._command)
         self._ticks += 1
         stamp = self._epoch + self._ticks * self.rig.dt
-        self._states.publish(joint_state(self.rig.robot.coordinates, stamp, self._plant.measure()))
+        self._states.publish(self.states.write(stamp, self._plant.measure()))
 
     def destroy_node(self) -> None:
         self._plant.close()

@@ -1,4 +1,4 @@
-"""A helicopter's cascade: position to acceleration, that to attitude and collective, attitude to rates, rates to inputs.
+"""A helicopter's cascade: position to acceleration, that to attitude and collective, then to rates, then to inputs.
 
 Every stage has its feed-forward, and integrators act in the world's frame, the body's, and on the rates.
 """

@@ -46,17 +46,26 @@ class JointPid(Classical):
         crossovers = np.array([0.02, 0.06, 0.25, 0.4, 0.6, 0.9]) / (self.truth.delay + self.rig.dt / 2)
         if self.rig.robot.objective:
             return [np.outer([w, w**2 / 3, w**3 / 27], np.ones(len(self.rig.robot.tracked))) for w in crossovers]
-        return [np.outer([w, w**2 / 3, w**3 / 27], 1 / self._response(self.truth.weights).diagonal()) for w in crossovers[2:]]
+        return [
+            np.outer([w, w**2 / 3, w**3 / 27], 1 / self._response(self.truth.weights).diagonal())
+            for w in crossovers[2:]
+        ]
 
     def controller(self, target: Reference, gains: Array) -> Feedback:
-        """Where not every joint has a motor, the PID gives accelerations, and the given model turns them into inputs."""
+        """Where not every joint has a motor, the PID gives accelerations, which the given model inverts."""
         rig, robot, (kd, kp, ki) = self.rig, self.rig.robot, gains
-        ahead, nominal, limit = target.sample(self.truth.delay, len(target.states) + 1), robot.parameters.nominal, robot.limits.input
+        ahead, nominal, limit = (
+            target.sample(self.truth.delay, len(target.states) + 1),
+            robot.parameters.nominal,
+            robot.limits.input,
+        )
         along = Tracking(*rig.dynamics.feedforward(ahead[:-1], ahead[:-1], ahead[1:], rig.calm, rig.timing, nominal))
-        feedforward, mixer = along.feedforward, np.eye(robot.input_size)
+        feedforward = along.feedforward
+        mixer = np.linalg.pinv(self._response(nominal)) if robot.objective else np.eye(robot.input_size)
         if robot.objective:
-            mixer = np.linalg.pinv(self._response(nominal))
-            (slip,) = rig.dynamics.difference(ahead[1:], rig.dynamics.step(ahead[:-1], feedforward, along.context, rig.timing, nominal)[0])
+            (slip,) = rig.dynamics.difference(
+                ahead[1:], rig.dynamics.step(ahead[:-1], feedforward, along.context, rig.timing, nominal)[0]
+            )
             feedforward = feedforward + slip[:, robot.pose_size :][:, robot.tracked] / rig.dt @ mixer.T
         difference, integral = rig.dynamics.difference.bind(), np.zeros(len(ki))
 
@@ -71,7 +80,7 @@ class JointPid(Classical):
         return control
 
     def tune(self, plant: Plant, passes: list[Pass]) -> Array:
-        """They are searched on the first pass, and so end at the edge of stability in its poses; then scaled to suit all."""
+        """A search on the first pass ends at the edge of stability in its poses; it is then scaled to suit all."""
 
         def score(gains: Array, one: Pass = passes[0]) -> Array:
             trial = run_trial(self.rig, plant, self.controller(one.target, gains), one)

@@ -3,14 +3,14 @@
 After Åström and Furuta (2000), in a form for any mechanism. It uses the given model.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.design import design_version
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.reference import Reference
-from robot_learning.robots.arm import Arm
-from robot_learning.robots.dynamics import Dynamics
 from robot_learning.robots.model import Model
 from robot_learning.workflows.classical.base import Classical
 from robot_learning.workflows.trials import Feedback
@@ -18,20 +18,18 @@ from robot_learning.workflows.trials import Feedback
 
 class Pumping(Classical):
     meaning = "energy pumping, then LQR"
-    tuning_passes = 5
 
     def __init__(self, rig: Rig, truth: Model) -> None:
         super().__init__(rig, truth)
         # Even where the learner is given no physics, this controller is.
         robot = rig.config.robot.model_copy(update={"physics": True})
-        setup = type(rig.setup)(**{**vars(rig.setup), "config": rig.config.model_copy(update={"robot": robot})})
-        self._known = rig if isinstance(rig.robot, Arm) else Rig(setup)
-        dynamics: Dynamics = self._known.dynamics
-        self._model = Model(dynamics, self._known.robot.parameters.nominal, truth.delay)
+        setup = replace(rig.setup, config=rig.config.model_copy(update={"robot": robot}))
+        self._known = rig if rig.config.robot.physics else Rig(setup)
+        self._model = Model(self._known.dynamics, self._known.robot.parameters.nominal, truth.delay)
         self._gains = design_version(self._known, self._model, 1).policy
 
     def starts(self) -> list[Array]:
-        """The pump's gain and its most; the energy aimed at; the driven joints' kp and kd; where LQR takes over; its scale."""
+        """The pump's gain and most; the energy aimed at; the driven joints' kp, kd; where LQR begins; its scale."""
         return [
             np.array([pump, most, energy, 6.0, 4.0, 0.6, 1.0])
             for pump in (3.0, 10.0)
@@ -45,7 +43,9 @@ class Pumping(Classical):
         free, (pump, most, aimed, kp, kd, catch, scale) = [i for i in range(n) if i not in driven], gains
         balance, difference = rig.dynamics.balance.bind(self._model.weights), rig.dynamics.difference.bind()
         about = Tracking(*rig.dynamics.feedforward(goal, goal, goal, rig.calm, rig.timing, self._model.weights))
-        lqr = about.demand @ (policy["gain_bias"].reshape(n, -1) * np.outer(policy["acceleration_scale"], 1 / policy["error_scale"]))
+        lqr = about.demand @ (
+            policy["gain_bias"].reshape(n, -1) * np.outer(policy["acceleration_scale"], 1 / policy["error_scale"])
+        )
         nothing, tiny = np.zeros(len(limit) + n), 1e-6
 
         def needed(pose: Array, rates: Array, accelerations: Array) -> Array:
@@ -53,7 +53,10 @@ class Pumping(Classical):
 
         def height(pose: Array) -> float:
             """The work of lifting the free joints from home to this pose, by Gauss's rule."""
-            way, (nodes, weights) = difference(np.r_[pose, 0 * pose], rig.robot.home)[0][:n].copy(), np.polynomial.legendre.leggauss(3)
+            way, (nodes, weights) = (
+                difference(np.r_[pose, 0 * pose], rig.robot.home)[0][:n].copy(),
+                np.polynomial.legendre.leggauss(3),
+            )
             way[driven] = 0
             loads = [needed(pose - (1 - node) / 2 * way, 0 * way, 0 * way) @ way for node in nodes]
             return float(weights @ loads / 2)

@@ -18,7 +18,6 @@ class Pursuit(Classical):
     """It steers onto the arc through the point a look-ahead along the line."""
 
     meaning = "pure pursuit"
-    tuning_passes = 3
 
     def starts(self) -> list[Array]:
         """The look-ahead at a standstill [m] and for the speed [s]; the steering's gain."""
@@ -27,7 +26,7 @@ class Pursuit(Classical):
     def controller(self, target: Reference, gains: Array) -> Feedback:
         dt, states, limit = self.rig.dt, target.states, self.rig.robot.limits.input
         (front, rear), mass = self.given["axles"], self.given["mass"][0]
-        near, ahead, gain, integral_gain, prediction = *gains, *[0.0] * (5 - len(gains))
+        near, ahead, gain, integral_gain, prediction = np.pad(gains, (0, 5 - len(gains))).tolist()
         # The rear axle pursues, so its line is the one that puts the centre of gravity on the target's.
         axle = states[:, 0] + 1j * states[:, 1] - rear * np.exp(1j * states[:, 2])
         axle = np.append(axle, axle[-1] + RUN_OUT * np.exp(1j * states[-1, 2]))
