@@ -31,9 +31,9 @@ from robot_learning.workflows.evaluate import evaluate, score, unseen_passes
 from robot_learning.workflows.train import train
 from robot_learning.workflows.trials import run_guarded
 
-UNFILTERED = {"tube": 5.0}
-"""The papers have no filter, so the tube is made too wide to matter."""
-FIXED_COST, MOST_EPISODES = {"hover": 0.25, "funnel": 1.0}, 120
+UNFILTERED = {"control": {"tube": 5.0}, "limits": {"effort_rate": 1e4}}
+"""The papers have no filter and no rate limit, so both are made too wide to matter."""
+FIXED_COST, MOST_EPISODES = {"hover": 0.25, "funnel": 1.0}, 48
 STEPS = {"DPI": {"batch": 3, "policy_step": 1.0, "expert_step": 10.0}, "TRPO": {"batch": 3, "policy_step": 0.1}}
 """Each one's best on seeds 0 to 2, as `--sweep` prints them."""
 SWEEP = [{"batch": batch, "policy_step": step} for batch in (3, 6) for step in (0.03, 0.1, 0.3, 1.0)]
@@ -66,7 +66,7 @@ def progress(rig: Rig, seed: int, every: int, key: str, **options: Any) -> Itera
 
 def segway(epochs: int, seed: int) -> Figures:
     """The Segway's pitch error."""
-    rig = rig_of("segway", learning={"method": "daclyf", "episodes": 20, "epochs": epochs}, control=UNFILTERED)
+    rig = rig_of("segway", learning={"method": "daclyf", "episodes": 20, "epochs": epochs}, **UNFILTERED)
     published = list(progress(rig, seed, 1, "rms_error"))
     with trained(ours := rig_of("segway"), seed) as run:
         figures = evaluate(run).figures
@@ -88,7 +88,7 @@ def segway(epochs: int, seed: int) -> Figures:
 
 def direct_rig(task: str, method: str, **learning: Any) -> Rig:
     learning = {"method": method, "episodes": MOST_EPISODES, "expert_step": 10 * learning["policy_step"]} | learning
-    return rig_of("helicopter", task={"kind": task, "laps": 1, "duration": 5}, control=UNFILTERED, learning=learning)
+    return rig_of("helicopter", task={"kind": task, "laps": 1, "duration": 5}, learning=learning, **UNFILTERED)
 
 
 def descent(task: str, name: str, steps: dict[str, Any], seed: int) -> list[tuple[int, float, int]]:

@@ -168,11 +168,14 @@ def race(seed: int) -> Figures:
         drivers += [pursuer(PredictingPursuit, 0.2, ahead, 1.0, 0.0, 0.1) for ahead in LOOK_AHEADS[:5]]
         trial = run_guarded(rig, plant, run.version(), 1.0, two_laps(task.line, rig.config.task.grip * friction))
         policy, centre = lap_time(trial.states), fastest(task.track, drivers)
+        same = fastest(task.line, drivers)
+        task.wheels = 0.0, 100.0  # Each axle at the true friction, with no margin for its inner wheel.
         ideal = lap_time(two_laps(task.line, plant.friction).target.states)
+        centre = min(centre, fastest(task.track, drivers))
         return {
             "policy [s]": policy,
             "centre-line pursuit [s]": centre,
-            "pursuit on the same line [s]": fastest(task.line, drivers),
+            "pursuit on the same line [s]": same,
             "true friction [s]": ideal,
             "policy, time saved on centre-line pursuit": 1 - policy / centre,
             "policy / true friction": policy / ideal,

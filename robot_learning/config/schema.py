@@ -193,7 +193,7 @@ class LimitsSection(Section):
     )
     effort: PerJoint | None = Field(default=None, description="Command [N·m, or N, or the input's own unit].")
     effort_rate: PerJoint | None = Field(
-        default=None, description="Change of command [N·m/s, or N/s]. Default: the effort limit in 50 ms."
+        default=None, description="Change of command [N·m/s, or N/s]. Default: the limit in 50 ms or less."
     )
 
 

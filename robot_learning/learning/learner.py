@@ -99,7 +99,8 @@ class Learner:
     def candidate(self, number: int, figures: dict[str, float], searching: bool) -> Version | str:
         """Return a new version that has passed the gate, or why there is none."""
         rig, rng = self.rig, generator(self.run.seed, Stream.LEARNING, number)
-        data, incumbent = Regression(rig, episodes := self._recent(number)), rig.model(self.version)
+        episodes, incumbent = self._recent(number), rig.model(self.version)
+        data = Regression(rig, episodes, sum(update.decision == "rolled back" for update in self.run.updates))
         if not gate.enough(data):
             return "there is too little data to fit and test a model"
         try:

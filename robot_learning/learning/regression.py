@@ -91,7 +91,7 @@ class Rows:
 class Regression:
     """The latest episodes' commands, as sent, against the motion that followed."""
 
-    def __init__(self, rig: Rig, episodes: Sequence[Episode]) -> None:
+    def __init__(self, rig: Rig, episodes: Sequence[Episode], setbacks: int = 0) -> None:
         self._rig, self._pieces, seconds = rig, [], MEMORY
         self._kernel, (equations, weights) = rig.dynamics.regression
         self.equation_of, self.weight_of = np.array(equations), np.array(weights)
@@ -104,7 +104,7 @@ class Regression:
         measured = [(piece.stamps[piece.first :], piece.states, piece.filter) for piece in self._pieces]
         self.sensing = fit_sensing(rig.dynamics, measured, rig.dt) if measured else None
         motions = [(episode.streams["stamp"], episode.streams["state"]) for episode in episodes]
-        self.extremes = rig.robot.extremes(motions, self.sensing.rate_noise) if self.sensing else {}
+        self.extremes = rig.robot.extremes(motions, self.sensing.rate_noise, setbacks) if self.sensing else {}
         """The blocks of weights that are measured, and not fitted."""
         self._lag = self.sensing.rate_lag if self.sensing else 0.0
         self._pieces = [

@@ -11,7 +11,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup, suggest
 from robot_learning.errors import InputError
-from robot_learning.robots.base import Limits, Timing, affine
+from robot_learning.robots.base import Limits, Timing, affine, input_rates
 from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.mechanism import Joint, read_mechanism
 from robot_learning.robots.parameters import Block, Cone
@@ -88,13 +88,12 @@ class Arm(Jointed):
             [0.5 * spare / diagonals.max(axis=0), speed / 0.12, np.where(self.prismatic, 5, 15)], axis=0
         )
         given = setup.per_joint("limits.acceleration", self.coordinates)
-        rates = setup.per_joint("limits.effort_rate", self.inputs)
         self.limits = Limits(
             lower=np.concatenate([position[0], -speed]),
             upper=np.concatenate([position[1], speed]),
             acceleration=np.array([own or default for own, default in zip(given, acceleration, strict=True)]),
             input=effort,
-            input_rate=np.array([own or limit / 0.05 for own, limit in zip(rates, effort, strict=True)]),
+            input_rate=input_rates(setup, self.inputs, effort / 0.05),
         )
         self._declare_parameters(diagonals.mean(axis=0), rotor)
         if robot.passive:

@@ -100,6 +100,13 @@ def narrowed(setup: Setup, key: str, names: Sequence[str], limits: Sequence[floa
     return np.minimum(limits, [given or np.inf for given in setup.per_joint(key, names)])
 
 
+def input_rates(setup: Setup, names: Sequence[str], usual: Array) -> Array:
+    """Return how fast the commands may change: as the config says, or else as usual."""
+    return np.array(
+        [own or rate for own, rate in zip(setup.per_joint("limits.effort_rate", names), usual, strict=True)]
+    )
+
+
 class Robot(ABC):
     """Dynamics, written once and symbolically, with the limits and the way to stop."""
 
@@ -192,8 +199,11 @@ class Robot(ABC):
         """Return how far each equation fails to hold at `x`, from 0 to 1, as when a joint sticks."""
         return ca.SX.zeros(len(self.coordinates))
 
-    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array) -> dict[str, Array]:
-        """Return the blocks that are bounds and not terms of the equations, from measured (stamps, states)."""
+    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array, setbacks: int) -> dict[str, Array]:
+        """Return the blocks that are bounds and not terms of the equations, from measured (stamps, states).
+
+        `setbacks` counts the versions that did worse on the robot, and were rolled back.
+        """
         return {}
 
     def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:

@@ -17,7 +17,7 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
-from robot_learning.robots.base import Limits, Objective, Timing, affine, narrowed, own_parameters
+from robot_learning.robots.base import Limits, Objective, Timing, affine, input_rates, narrowed, own_parameters
 from robot_learning.robots.mechanism import GRAVITY
 from robot_learning.robots.parameters import Block, Cone, kept_positive
 from robot_learning.robots.vehicle import Motion, Vehicle
@@ -41,6 +41,8 @@ BRAKING, CRUISE = 3.0, 3.0
 """Of a stop [m/s²], and a typical speed [m/s]."""
 SURE_GRIP = 0.4
 """Beyond this many g of drive force, a wheel may be skidding, and the equations are not fitted."""
+CAUTION = 0.9
+"""Each rollback leaves this share of the friction believed."""
 GRIP_WINDOW = 0.14
 """The time for which an acceleration must last to count as grip [s]."""
 
@@ -67,19 +69,18 @@ class Car(Vehicle):
         self._mass = mass = float(self._given["mass"][0])
         most = np.r_[self._given["most_force"], self._given["most_steering"]]
         limit, free = narrowed(setup, "limits.effort", self.inputs, most), np.full(8, np.inf)
-        rate = narrowed(setup, "limits.effort_rate", self.inputs, limit / [0.02, 0.05])
+        rate = input_rates(setup, self.inputs, limit / [0.02, 0.05])
         self.limits, self.home = Limits(-free, free, np.full(5, BRAKING), limit, rate), np.zeros(8)
         errors, steadiness = np.array([1e3, 1e4, 0, 10, 0, 0, 0, 0]), np.array([0, 0, 10, 0, 1, 0.1, 0, 0])
         self.objective = Objective(
             errors=errors,
             steadiness=steadiness,
             holding=np.array([1e3, 100, 100, 100, 1, 0.1, 0, 0]),
-            inputs=np.array([1 / mass**2, 300]),
+            inputs=np.array([0.3 / mass**2, 300]),
             horizon=1.0,
             cruise=np.array([0, 0, 0, CRUISE, 0, 0, 0, 0]),
             probing=np.array([0.5 * mass, 0.08]),
             probing_period=0.1,
-            change=0.0,
             reserve=0.02,
         )
 
@@ -109,7 +110,7 @@ class Car(Vehicle):
         excess = (x[6] / (SURE_GRIP * GRAVITY * self._mass)) ** 8
         return 10 * excess / (1 + excess) * ca.SX.ones(3)
 
-    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array) -> dict[str, Array]:
+    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array, setbacks: int) -> dict[str, Array]:
         """Friction is at least the greatest acceleration that lasted, less twice that figure's noise."""
         best = 0.0
         for stamps, states in motions:
@@ -120,7 +121,7 @@ class Car(Vehicle):
                 spread = (centred**2).sum(axis=1)
                 slopes = np.linalg.norm((velocities[:, 3:5] * centred[:, None]).sum(axis=2), axis=1) / spread
                 best = max(best, float((slopes - 2 * rate_noise[:2].max() / np.sqrt(spread)).max()))
-        return {"friction": np.array([max(best / GRAVITY, 0.05)])}
+        return {"friction": np.array([max(best / GRAVITY * CAUTION**setbacks, 0.05)])}
 
     def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:
         """More drive than this would spin the front wheels, which then no longer steer."""

@@ -15,7 +15,7 @@ from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup, suggest
 from robot_learning.errors import InputError
 from robot_learning.kernels.kernel import Kernel
-from robot_learning.robots.base import Limits, Timing, affine, narrowed, own_parameters
+from robot_learning.robots.base import Limits, Timing, affine, input_rates, narrowed, own_parameters
 from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.parameters import Block, Cone
 
@@ -80,7 +80,7 @@ class CustomRobot(Jointed):
             upper=np.r_[position[1], speed],
             acceleration=narrowed(setup, "limits.acceleration", self.coordinates, [self.top_acceleration] * n),
             input=effort,
-            input_rate=narrowed(setup, "limits.effort_rate", self.inputs, effort / 0.02),
+            input_rate=input_rates(setup, self.inputs, effort / 0.02),
         )
         blocks = own_parameters(setup, {name: Block.of(*guess) for name, guess in self.guesses.items()}, ())
         # A value that is two deviations above zero is taken to be positive, as a mass is.

@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
-from robot_learning.robots.base import Limits, Objective, Timing, narrowed, own_parameters
+from robot_learning.robots.base import Limits, Objective, Timing, input_rates, narrowed, own_parameters
 from robot_learning.robots.mechanism import GRAVITY
 from robot_learning.robots.parameters import Block, kept_positive
 from robot_learning.robots.vehicle import Motion, Vehicle
@@ -77,7 +77,7 @@ class Helicopter(Vehicle):
         unbounded = [(-np.inf, np.inf)] * 2 + [(FLOOR, np.inf)]
         box = np.array([own or default for own, default in zip(given, unbounded, strict=True)]).T
         limit, free = narrowed(setup, "limits.effort", self.inputs, [1.0] * 4), np.full(14, np.inf)
-        rate = narrowed(setup, "limits.effort_rate", self.inputs, limit / 0.05)
+        rate = input_rates(setup, self.inputs, limit / 0.05)
         self.limits = Limits(np.r_[box[0], -free], np.r_[box[1], free], np.full(10, BRAKING), limit, rate)
         middle = [usual if own is None else np.mean(own) for own, usual in zip(given, HEIGHT * UP, strict=True)]
         self.home = self.flight(np.array([middle] * 2), np.zeros(2), setup.dt)[0]

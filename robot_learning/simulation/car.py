@@ -23,6 +23,9 @@ RADIUS, HALF_TRACK, WHEEL_SHARE = 0.05, 0.14, 0.02
 """Of a wheel, and half the distance between two [m]; each one's share of the mass."""
 ROLLING = 0.3
 """Faster than this [m/s], a force against the motion brakes: it can lock the wheels, and not turn them back."""
+SPRING, DAMPER = 2500.0, 40.0
+"""Of each wheel, per kilogram of car. Four rigid wheels are statically indeterminate, and PyBullet would put all
+of the roll on the rear pair."""
 KNUCKLES, WHEELS = [0, 2], [1, 3, 4, 5]
 
 
@@ -73,7 +76,14 @@ class CarPlant(Driven):
         self._body = bullet.load(client, urdf, fixed_base=False)
         pybullet.changeDynamics(self._body, -1, maxJointVelocity=1000, physicsClientId=client)
         for wheel in WHEELS:
-            pybullet.changeDynamics(self._body, wheel, lateralFriction=self.friction, physicsClientId=client)
+            pybullet.changeDynamics(
+                self._body,
+                wheel,
+                lateralFriction=self.friction,
+                contactStiffness=SPRING * self.mass,
+                contactDamping=DAMPER * self.mass,
+                physicsClientId=client,
+            )
         self._window = Window(urdf, 3.0) if gui else None
         self.reset(robot.home, generator(seed, Stream.NOISE))
 

@@ -20,10 +20,12 @@ PROBING_GRIP, PROBING_SPEED = 0.3, 3.0
 """Until the friction is measured, the car uses this many g, and at most this speed [m/s]."""
 STOPS, STOP_DECELERATION, STOP_SPEED = 3, 8.0, 0.35
 """The first lap's hard stops, which measure the friction: how many, as planned [m/s²], to what share of the speed."""
-ROLL_SHIFT, WHEEL_GRIP = 0.14, 0.85
-"""The load that leaves an inner wheel, per unit of sideways force; and the share of its grip that driving may take."""
+ROLL_SHIFT, WHEEL_GRIP = 0.21, 0.68
+"""The load that leaves an inner wheel per unit of sideways force, with a margin; and the share of its grip to use."""
 GENTLE = 0.4
 """On the centre line, the car starts and stops with this share of the grip in use."""
+WIDENINGS, TYPICAL_GRIP = (-1.0, 0.0, 0.5), 0.7
+"""Racing lines from a short one to a round one are tried, and the quickest at this many g is kept."""
 MOST_DRIVE = 0.5
 """The share of the drive's limit that a lap may plan to use."""
 
@@ -32,9 +34,10 @@ MOST_DRIVE = 0.5
 def _speeds(most: Array, curvatures: Array, step: float, grip: float, push: float, geometry: Array) -> Array:
     """Return the fastest speeds, within `most`, at which neither axle needs more than `grip` times its load.
 
-    Both axles drive and brake alike, and `geometry` is the distance to each from the centre of gravity, and its height.
+    Both axles drive and brake alike. `geometry` is the distance to each from the centre of gravity, its
+    height, and then `ROLL_SHIFT` and `WHEEL_GRIP`.
     """
-    front, rear, height = geometry
+    front, rear, height, roll_shift, wheel_grip = geometry
     speeds, last = np.minimum(most, np.sqrt(grip * GRAVITY / np.maximum(np.abs(curvatures), 1e-9))), len(most) - 1
     for backward in (False, True):
         # The axle that is unloaded limits: the front when speeding up, the rear when slowing.
@@ -45,8 +48,8 @@ def _speeds(most: Array, curvatures: Array, step: float, grip: float, push: floa
             A, B = 0.25 - (grip * shift) ** 2, grip**2 * share * shift * GRAVITY
             C = max(share**2 * ((grip * GRAVITY) ** 2 - (speeds[i] ** 2 * curvatures[i]) ** 2), 0.0)
             # The inner wheel has a quarter of the force and the least load, and once it spins it does not steer.
-            inner = share * GRAVITY / 2 - ROLL_SHIFT * speeds[i] ** 2 * abs(curvatures[i])
-            wheel = WHEEL_GRIP * grip * max(inner, 0.0) / (0.25 + WHEEL_GRIP * grip * shift / 2)
+            inner = share * GRAVITY / 2 - roll_shift * speeds[i] ** 2 * abs(curvatures[i])
+            wheel = wheel_grip * grip * max(inner, 0.0) / (0.25 + wheel_grip * grip * shift / 2)
             acceleration = min(C / (B + np.sqrt(max(B * B + A * C, 0.0))), wheel, push)
             speeds[following] = min(speeds[following], np.sqrt(speeds[i] ** 2 + 2 * acceleration * step))
     return speeds
@@ -54,6 +57,8 @@ def _speeds(most: Array, curvatures: Array, step: float, grip: float, push: floa
 
 class DrivingTask(Task):
     """A pass is whole laps from a standstill to a standstill. On generated tracks, evaluation has others."""
+
+    wheels = ROLL_SHIFT, WHEEL_GRIP
 
     def __init__(self, rig: Rig) -> None:
         robot = rig.robot
@@ -75,7 +80,10 @@ class DrivingTask(Task):
 
     def line_on(self, track: Track) -> Track:
         """Return the line to drive. A racing line keeps the car's body and its whole tube on the track."""
-        return racing_line(track, HALF_WIDTH + self._rig.config.control.tube) if self._racing else track
+        if not self._racing:
+            return track
+        lines = [racing_line(track, HALF_WIDTH + self._rig.config.control.tube, widening) for widening in WIDENINGS]
+        return min(lines, key=lambda line: len(self.laps(line, TYPICAL_GRIP, 2.0)))
 
     def _check(self) -> None:
         setup, line, task = self._rig.setup, self.line, self._rig.config.task
@@ -99,7 +107,7 @@ class DrivingTask(Task):
         p, most = self._robot.parameters.named(self._robot.parameters.nominal), np.full(len(distances), speed)
         most[[0, -1]], push = 0, MOST_DRIVE * self._robot.limits.input[0] / p["mass"][0]
         push = push if self._racing else min(push, GENTLE * grip * GRAVITY)
-        geometry = np.r_[p["axles"], p["height"]]
+        geometry = np.r_[p["axles"], p["height"], self.wheels]
         return distances, _speeds(most, curvatures, distances[1] - distances[0], grip, push, geometry)
 
     def _states(self, line: Track, distances: Array, speeds: Array, smoothing: float) -> Array:

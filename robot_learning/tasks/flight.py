@@ -112,6 +112,9 @@ class FlightTask(Task):
     ) -> Reference:
         towards, here = self._robot.home[:2] - rest[:2], np.r_[rest[:3], self._robot.yaw(rest)]
         path, zero = self._path(float(np.arctan2(towards[1], towards[0]))), np.zeros(4)
+        if probing and self._funnel:  # Turning as it goes, the helicopter meets the air from every side.
+            laps, progress = self._rig.config.task.laps, (path[:, 3] - path[0, 3]) / np.ptp(path[:, 3])
+            path[:, 3] -= 2 * np.pi * np.ceil(laps) * progress
         path = path + np.r_[0, 0, 0, 2 * np.pi * np.round((here[3] - path[0, 3]) / (2 * np.pi))]
         if (distance := np.abs(path[0] - here).max()) > 0.1 * self._rig.config.control.tube:
             join = self._between([here, zero, zero], [path[0], zero, zero], 1.5 + 1.875 * distance / JOIN_SPEED)

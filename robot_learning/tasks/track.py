@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
+import scipy.spatial
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
@@ -15,7 +16,7 @@ from robot_learning.errors import InputError
 
 SPACING, SMOOTHING = 0.05, 0.2
 """Of a line's points, and the length over which a file's are smoothed [m]."""
-LONGEST_TRACK = 5000.0
+LONGEST_TRACK, REFINEMENTS = 5000.0, 3
 WIDTH, TIGHTEST = 2.2, (1.5, 1.8)
 """Of a generated track, and the range of its least radius [m]."""
 COLUMNS = {
@@ -45,6 +46,13 @@ class Track:
             closed = np.column_stack([CubicSpline(distances, closed[:, :2], bc_type="periodic")(even), *sides])
             closed[-1] = closed[0]
         return cls(closed[:-1, :2], closed[:-1, 2:], float(distances[-1]))
+
+    def smoothed(self, length: float) -> "Track":
+        """Return the line without ripples shorter than about `length`. Filtering twice leaves a bend its radius."""
+        once = gaussian_filter1d(self.points, length / SPACING, axis=0, mode="wrap", truncate=6)
+        points = 2 * once - gaussian_filter1d(once, length / SPACING, axis=0, mode="wrap", truncate=6)
+        left = ((points - self.points) * self.normals).sum(axis=1)
+        return Track.through(points, self.widths + np.outer(left, [1, -1]))
 
     @property
     def curve(self) -> CubicSpline:
@@ -107,34 +115,39 @@ def read_track(name: str, data: bytes) -> Track:
         raise InputError(f"{name}: {found}. A track needs four or more, and 3 to {LONGEST_TRACK:g} m; is it in metres?")
     if steps[-1] > 3 * steps[:-1].max():
         raise InputError(f"{name}: ends {steps[-1]:.3g} m from where it begins. A track must be a closed loop.")
-    rough = Track.through(values[:, :2], values[:, 2:])
-    # Smoothing twice and taking the difference out leaves a bend its radius.
-    once = gaussian_filter1d(rough.points, SMOOTHING / SPACING, axis=0, mode="wrap")
-    return Track.through(2 * once - gaussian_filter1d(once, SMOOTHING / SPACING, axis=0, mode="wrap"), rough.widths)
+    return Track.through(values[:, :2], values[:, 2:]).smoothed(SMOOTHING)
 
 
-def racing_line(track: Track, margin: float) -> Track:
-    """Return the line with the least squared bending that stays `margin` inside the edges.
+def _offsets(line: Track, margin: float, widening: float) -> Array:
+    """Return the sideways moves of every fifth point that leave the least squared curvature, to first order.
 
-    It is a quadratic programme in the offsets from the centre, solved by Newton's method on a log barrier.
+    That is a quadratic programme, solved by Newton's method on a log barrier.
     """
-    points, normals, widths, curvatures = (
-        a[::5] for a in (track.points, track.normals, track.widths, track.curvatures)
-    )
+    curvatures, gaps = line.curvatures[::5], np.diff(np.r_[line.distances[::5], line.length])
     # On the inside of a bend, the normals cross at its centre.
-    inside = 0.8 / np.maximum(np.outer(curvatures, [-1, 1]), 1e-9)
-    room, count = np.maximum(np.minimum(widths - margin, inside), 1e-3), len(points)
-    gaps = np.diff(np.r_[track.distances[::5], track.length])
+    inside = 0.5 / np.maximum(np.outer(curvatures, [-1, 1]), 1e-9)
+    room, count = np.maximum(np.minimum(line.widths[::5] - margin, inside), 1e-3), len(gaps)
     ahead = scipy.sparse.eye(count, k=1) + scipy.sparse.eye(count, k=1 - count) - scipy.sparse.eye(count)
-    bend = (
-        scipy.sparse.diags(1 / np.sqrt((gaps + np.roll(gaps, 1)) / 2)) @ ahead.T @ scipy.sparse.diags(1 / gaps) @ ahead
-    )
-    slopes = scipy.sparse.vstack([bend @ scipy.sparse.diags(normals[:, i]) for i in range(2)])
-    hessian, gradient = slopes.T @ slopes, slopes.T @ (bend @ points).T.ravel()
-    offsets = np.zeros(count)
-    for barrier in np.repeat(10.0 ** -np.arange(2, 8), 8):
+    second = -scipy.sparse.diags(2 / (gaps + np.roll(gaps, 1))) @ ahead.T @ scipy.sparse.diags(1 / gaps) @ ahead
+    slopes = second + scipy.sparse.diags(widening * curvatures**2)
+    hessian, gradient, offsets = slopes.T @ slopes, slopes.T @ curvatures, np.zeros(count)
+    for barrier in np.repeat(10.0 ** -np.arange(2, 8), 6):
         right, left = room[:, 0] + offsets, room[:, 1] - offsets
         curved = scipy.sparse.csc_array(hessian + scipy.sparse.diags(barrier * (right**-2 + left**-2)))
         step = -scipy.sparse.linalg.spsolve(curved, hessian @ offsets + gradient + barrier * (1 / left - 1 / right))
         offsets = offsets + step * min(1, 0.9 / max((step / left).max(), (-step / right).max(), 1e-9))
-    return Track.through(points + offsets[:, None] * normals, widths + np.outer(offsets, [1, -1]))
+    return offsets
+
+
+def racing_line(track: Track, margin: float, widening: float) -> Track:
+    """Return a line of little curvature that stays `margin` inside the edges.
+
+    `widening` is how much it values going round the outside of a bend: 1 for curvature alone, −1 to be short too.
+    """
+    line, tree = track, scipy.spatial.KDTree(track.points)
+    for _ in range(REFINEMENTS):
+        points = line.points[::5] + _offsets(line, margin, widening)[:, None] * line.normals[::5]
+        nearest = tree.query(points)[1]
+        left = ((points - track.points[nearest]) * track.normals[nearest]).sum(axis=1)
+        line = Track.through(points, track.widths[nearest] + np.outer(left, [1, -1])).smoothed(3 * SMOOTHING)
+    return line

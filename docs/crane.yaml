@@ -1,0 +1,4 @@
+robot:
+  kind: crane:Crane
+sim:
+  parameter_error: 0.3
