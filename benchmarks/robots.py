@@ -135,7 +135,7 @@ def car(seed: int) -> Figures:
 
 
 def race(seed: int) -> Figures:
-    """A flying lap. Pure pursuit knows the true friction, and gets its fastest pace and look-ahead that stay on track."""
+    """A flying lap. Pure pursuit knows the true friction, and gets its fastest pace and look-ahead."""
     rig = rig_of("car", task={"kind": "race", "speed": 15, "track": seed})
     with trained(rig, seed) as run, closing(build_plant(rig.setup, rig.robot, seed)) as plant:
         task, truth, friction = build_task(rig), oracle_model(rig, plant), run.version().model["friction"][0]

@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,37 @@ def write_config(folder, urdf=TREE, **sections):
 
 def make_rig(folder, urdf=TREE, origin="simulated", **sections):
     return Rig(load_setup(write_config(folder, urdf, **sections)), origin)
+
+
+def write_bundled(folder, name, **sections):
+    """Write a bundled config with some keys changed, and return its path."""
+    config = yaml.safe_load((ROOT / f"config/{name}.yaml").read_text())
+    if "urdf" in config["robot"]:
+        config["robot"]["urdf"] = str(ROOT / "config" / config["robot"]["urdf"])
+    path = folder / f"{name}.yaml"
+    path.write_text(yaml.safe_dump({key: config.get(key, {}) | sections.get(key, {}) for key in config | sections}))
+    return path
+
+
+def bundled_rig(folder, name, **sections):
+    return Rig(load_setup(write_bundled(folder, name, **sections)))
+
+
+def contents(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
+
+
+@pytest.fixture(scope="session")
+def bundled_run(tmp_path_factory):
+    """A function that gives a bundled robot's run after all its episodes. Copy it before changing it."""
+
+    @cache
+    def run(name):
+        folder = tmp_path_factory.mktemp(name) / "run"
+        list(train(Rig(load_setup(name)), folder, seed=2))
+        return Run(folder)
+
+    return run
 
 
 @pytest.fixture(scope="session")

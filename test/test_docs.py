@@ -1,6 +1,9 @@
+import json
 import re
 import runpy
 import shutil
+import subprocess
+import sys
 
 from conftest import ROOT
 
@@ -16,3 +19,20 @@ def test_the_python_examples_run(arm_run, tmp_path, monkeypatch):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)), names)
     assert names["plan"].converged
     assert (names["states"].shape, names["command"].shape) == ((101, 14), (7,))
+
+
+def test_the_example_robot_learns_and_the_example_controller_is_scored(tmp_path):
+    def run(*words, cwd):
+        command = [sys.executable, "-m", "robot_learning", *map(str, words)]
+        return subprocess.run(command, cwd=cwd, check=True, capture_output=True, timeout=300).stdout
+
+    shutil.copy(ROOT / "docs/my_controller.py", tmp_path)
+    run("train", "docs/crane.yaml", "--run", tmp_path / "crane", cwd=ROOT)
+    figures = json.loads(run("evaluate", "crane", "--json", "--controller", "my_controller:make", cwd=tmp_path))
+    errors = {name: own["rms_error"] for name, own in figures["controllers"].items()}
+    assert errors["policy"] < min(errors["nominal"], errors["pid"]) / 2
+    assert errors["policy"] < errors["my_controller:make"] < 0.05
+    assert figures["limit_violations"] == 0
+    lengths = [len((ROOT / "docs" / name).read_text().splitlines()) for name in ("crane.py", "my_controller.py")]
+    assert lengths[0] < 60
+    assert lengths[1] <= 30

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from bench import Bench, Hostile
 from conftest import SMALL, make_rig
 from numpy.testing import assert_allclose
 
@@ -15,39 +16,7 @@ from robot_learning.records.messages import Controller, Estimate, Fault, Law, Pr
 from robot_learning.records.reference import Reference
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
-from robot_learning.workflows.loop import Loop
 from robot_learning.workflows.trials import Pass, run_guarded
-
-
-class Bench:
-    """A loop on a simulated plant, in which messages to the guard can be dropped."""
-
-    def __init__(self, rig, version, seed, trust=1.0, reference=None):
-        self.rig, self.loop, self.plant = rig, Loop(rig, version), build_plant(rig.setup, rig.robot, seed)
-        self.guard, self.steps, self.dropped = self.loop.guard, [], ()
-        self.loop.expert.follow(reference or build_task(rig).draw(np.random.default_rng(0)), trust)
-        hear = self.guard.hear
-        self.guard.hear = lambda message: isinstance(message, self.dropped) or hear(message)
-
-    def run(self, seconds, push=0.0):
-        first = len(self.steps)
-        for tick in range(first, first + round(seconds / self.rig.dt)):
-            self.steps.append(self.loop.step(tick * self.rig.dt, self.plant.measure()))
-            self.plant.step(self.steps[-1].sent + push)
-        return self.steps[first:]
-
-    def assert_held(self):
-        self.run(1.5)
-        poses = np.array([step.state[: self.rig.robot.pose_size] for step in self.run(2.0)])
-        assert np.ptp(poses, axis=0).max() < 0.02
-        assert self.steps[-1].controller == Controller.HOLD
-        self.assert_limits_kept()
-
-    def assert_limits_kept(self):
-        limits, sent = self.rig.robot.limits, np.array([step.sent for step in self.steps])
-        assert not limits.violated(np.array([step.state for step in self.steps])).any()
-        assert (np.abs(sent) <= limits.input).all()
-        assert (np.abs(np.diff(sent, axis=0)) <= limits.input_rate * self.rig.dt + 1e-9).all()
 
 
 @pytest.fixture
@@ -55,15 +24,6 @@ def bench(arm_run):
     made = Bench(arm_run.rig, arm_run.version(), arm_run.seed)
     with closing(made.plant):
         yield made
-
-
-class Hostile:
-    def __init__(self, run, change):
-        self.policy, self.change = run.policy, change
-
-    def propose(self, estimate, law):
-        proposal = self.policy.propose(estimate, law)
-        return proposal._replace(command=self.change(proposal.command))
 
 
 @pytest.mark.parametrize("kind", ["random", "flipped", "zero", "full", "nan", "good"])

@@ -14,9 +14,10 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import rclpy
-from conftest import ROOT, SMALL, write_config
+from conftest import ROOT, SMALL, write_bundled, write_config
 from diagnostic_msgs.msg import DiagnosticArray
-from numpy.testing import assert_array_equal
+from nav_msgs.msg import Odometry
+from numpy.testing import assert_allclose, assert_array_equal
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
@@ -30,6 +31,7 @@ from robot_learning.ros.table import Options, dds_environment
 from robot_learning.ros.wire import flatten, unflatten
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
+from robot_learning.workflows.robot_time import robot_seconds
 
 os.environ.update(dds_environment())
 COMMAND = [sys.executable, "-m", "robot_learning"]
@@ -128,6 +130,40 @@ def test_the_arm_learns_over_ros_and_up_exits(graph, tmp_path):
     assert all((np.diff(episode.streams["number"]) == 1).all() for episode in run.episodes)
     assert errors[-1] < errors[0] / 8
     assert tuple(desired[-1].name) == run.rig.robot.coordinates
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [("helicopter", {"task": {"laps": 1}}), ("car", {}), ("segway", {"robot": {"rate_hz": 100}}), ("cartpole", {})],
+)
+def test_each_other_robot_learns_over_ros(graph, tmp_path, name, changes):
+    desired, kind = [], Odometry if name in ("helicopter", "car") else JointState
+    graph.node.create_subscription(kind, "desired", desired.append, 10)
+    up = graph.up(write_bundled(tmp_path, name, **changes), tmp_path / "run", "--sim", "--episodes", 2, "--seed", 2)
+    graph.until(lambda: up.poll() is not None, 300)
+    run = Run(tmp_path / "run")
+    first, second = run.episodes
+    assert (up.returncode, first.fault, second.fault, second.streams["version"].min()) == (0, 0, 0, 1)
+    assert run.rig.rms_error(second) < run.rig.rms_error(first) / 1.5
+    assert (robot_seconds(run.rig, run.episodes)[0] > first.seconds) == (name in ("helicopter", "segway"))
+    assert len(desired) > len(second.streams["stamp"])
+
+
+def test_odometry_has_its_twist_in_the_body_and_is_dropped_if_unusable():
+    messages, odometry = state_messages(Rig(load_setup("helicopter"))), Odometry()
+    odometry.pose.pose.orientation.w, odometry.twist.twist.linear.x = 0.0, 2.0
+    assert messages.read(1.0, odometry) is None
+    assert "unit quaternion" in messages.lack()
+    odometry.pose.pose.orientation.z = odometry.pose.pose.orientation.w = -np.sqrt(0.5)
+    odometry.header.frame_id = "map"
+    state = messages.read(2.0, odometry)
+    assert_allclose(state[7:10], [0, 2, 0], atol=1e-12)
+    assert messages.read(2.0, odometry) is None
+    back = messages.write(3.0, state)
+    assert (back.header.frame_id, back.twist.twist.linear.x) == ("map", pytest.approx(2))
+    assert_allclose(state_messages(Rig(load_setup("car"))).read(1.0, odometry), [0, 0, np.pi / 2, 0, 2, 0], atol=1e-12)
+    odometry.pose.pose.position.x = np.nan
+    assert messages.read(4.0, odometry) is None
 
 
 def test_the_guard_holds_when_nodes_freeze_or_die_and_moves_again_only_on_start(graph, tmp_path):

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from conftest import ROOT, SMALL, TREE, make_rig
+from conftest import ROOT, SMALL, TREE, contents, make_rig
 from numpy.testing import assert_allclose
 
 import robot_learning as rl
@@ -19,10 +19,6 @@ from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Step
 from robot_learning.runs.writer import RunWriter
 from robot_learning.workflows.train import train
-
-
-def contents(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
 
 
 @pytest.fixture

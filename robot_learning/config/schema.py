@@ -262,7 +262,7 @@ class LearningSection(Section):
         default=6, ge=1, le=1000, strict=True, description="Natural-gradient steps after each episode."
     )
     batch: int = Field(
-        default=5,
+        default=6,
         ge=1,
         le=1000,
         strict=True,
@@ -270,9 +270,9 @@ class LearningSection(Section):
     )
     plants: int = Field(default=7, ge=2, le=100, strict=True, description="The drawn plants of `robust_dpi`.")
     policy_step: Positive = Field(
-        default=0.1, description="The policy's trust region in those two, as a KL divergence."
+        default=1.0, description="The policy's trust region in those two, as a KL divergence."
     )
-    expert_step: Positive = Field(default=1.0, description="The expert's trust region in those two.")
+    expert_step: Positive = Field(default=10.0, description="The expert's trust region in those two.")
     epochs: int = Field(default=5000, ge=1, le=100_000, strict=True, description="The most for each fit of `daclyf`.")
 
 

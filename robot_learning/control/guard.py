@@ -43,6 +43,7 @@ class Guard:
         self._rig, self._limits = rig, rig.robot.limits
         self._own, self._envelope = Perception(rig, version), Envelope(rig.robot, rig.dt)
         self._no_command, self._largest_change = np.zeros(rig.robot.input_size), self._limits.input_rate * rig.dt
+        self._leeway = np.minimum(self._largest_change, rig.robot.objective.leeway if rig.robot.objective else np.inf)
         self._difference = rig.dynamics.difference.bind()
         self.engaged = self.running = False
         """Whether it sends commands at all, and whether they are the expert's and the policy's."""
@@ -260,7 +261,7 @@ class Guard:
 
         wish, asked = asked, explored(law.trust * proposal.command + (1 - law.trust) * asked)
         # V falls under the expert's command only if the rate limit lets the guard return to it at once.
-        near = toward(wish, asked, wish, self._largest_change)
+        near = toward(wish, asked, wish, self._leeway)
         reach = 1.0 if (near == asked).all() else float(np.abs(near - wish).max() / np.abs(asked - wish).max())
         command, version = self._bounded(near, tracking.feedforward), self.version
         ends = next_error(expert), next_error(command)

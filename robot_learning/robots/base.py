@@ -62,6 +62,8 @@ class Objective:
     """On a command's change from one step to the next."""
     reserve: float = 0.1
     """The share of each input's limit that plans leave to feedback."""
+    leeway: Array | float = np.inf
+    """How far a policy's command may be from the expert's, for dangers that the model has no term for."""
     thrift: float = 1.0
     """The share of `inputs` that plans weigh. Where the input that a target needs is unknown, more would bias them."""
     goal: Array | None = None

@@ -82,6 +82,7 @@ class Car(Vehicle):
             probing=np.array([0.5 * mass, 0.08]),
             probing_period=0.1,
             reserve=0.02,
+            leeway=np.array([0.7 * mass, 0.025]),
         )
 
     def driving(self, points: Array, headings: Array, curvatures: Array, speeds: Array, dt: float) -> Array:

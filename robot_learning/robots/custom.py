@@ -14,6 +14,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup, suggest
 from robot_learning.errors import InputError
+from robot_learning.files import cache_folder, write_atomically
 from robot_learning.kernels.kernel import Kernel
 from robot_learning.robots.base import Limits, Timing, affine, input_rates, narrowed, own_parameters
 from robot_learning.robots.jointed import Jointed
@@ -29,11 +30,13 @@ def import_name(name: str, folders: Sequence[Path]) -> Any:
         raise InputError(f"`{name}` is not of the form module:name.")
     sys.path += [place for folder in folders if (place := str(folder.resolve())) not in sys.path]
     importlib.invalidate_caches()
+    remedy = "Run from the folder that holds it, or add that to PYTHONPATH."
     try:
         found = importlib.import_module(module)
     except ModuleNotFoundError as error:
-        remedy = "Run from the folder that holds it, or add that to PYTHONPATH."
         raise InputError(f"`{name}`: there is no module `{error.name}`. {remedy}") from error
+    if getattr(found, "__file__", "") is None:  # Only a folder of that name.
+        raise InputError(f"`{name}`: there is no module `{module}`. {remedy}")
     if not hasattr(found, attribute):
         public = [own for own in vars(found) if not own.startswith("_")]
         raise InputError(f"`{name}`: {found.__file__} has no `{attribute}`. {suggest(attribute, public)}")
@@ -142,12 +145,21 @@ class CustomRobot(Jointed):
 
 
 def load_custom(setup: Setup) -> CustomRobot:
-    """Return the robot of the class that the config names. Code is never taken from a run folder."""
-    folder = setup.path.parent
+    """Return the robot of the class that the config names.
+
+    Code is never taken from a run folder, nor from a place that one names. So that a run opens from
+    anywhere, this user's cache remembers where the class was last found beside a config.
+    """
+    kind, stored = setup.config.robot.kind, (setup.path.parent / "run.json").exists()
+    note = cache_folder() / f"{hashlib.sha256(kind.encode()).hexdigest()}.class"
+    folders = [] if (Path() / "run.json").exists() else [Path()]
+    folders += [Path(note.read_text())] if stored and note.exists() else []
     try:
-        found = import_name(setup.config.robot.kind, [f for f in (folder, Path()) if not (f / "run.json").exists()])
+        found = import_name(kind, folders if stored else [setup.path.parent, *folders])
     except InputError as error:
         raise setup.error("robot.kind", str(error)) from error
     if not (isinstance(found, type) and issubclass(found, CustomRobot)) or found.__abstractmethods__:
         raise setup.error("robot.kind", "must name a subclass of `robot_learning.CustomRobot` with `acceleration`.")
+    if not stored:
+        write_atomically(note, str(setup.path.parent.resolve()).encode())
     return found(setup)

@@ -50,11 +50,11 @@ class Jointed(Robot):
             )
             return
         asked = np.isin(np.arange(n), self.tracked) / (0.2 * setup.config.control.tube) ** 2
-        errors, steadiness = np.r_[asked, 0.003 * asked], np.tile(asked == 0, 2) * 1e-4 * asked.max()
+        errors, steadiness = np.r_[asked, 0.003 * asked], np.tile(asked == 0, 2) * 1e-6 * asked.max()
         self.objective = Objective(
             errors=errors,
             steadiness=steadiness,
-            holding=errors + 100 * steadiness,
+            holding=errors + 1e4 * steadiness,
             inputs=4 / limit**2,
             horizon=1.0,
             cruise=self.home,

@@ -14,6 +14,8 @@ from robot_learning.tasks.files import read_motion
 
 RADIUS, PERIOD, RAMP = 5.0, 5.0, 2.5
 """Of the funnel, as published [m], [s]; and the time in which it gets up to speed [s]."""
+AT_REST = 0.05
+"""A path that ends slower than this [m/s, or rad/s] needs no run-out."""
 JOIN_SPEED, FASTEST_TURN = 1.5, 6.0
 """Of the move to a pass's start [m/s, or rad/s], and the most that a path may turn the body [rad/s]."""
 
@@ -77,9 +79,10 @@ class FlightTask(Task):
         ends = []
         for time, sign in ((0, -1), (times[-1], 1)):
             moving = [curve(time), sign * curve(time, 1), curve(time, 2)]
-            duration = min(max(1.5 * float(np.abs(moving[1]).max()) / BRAKING, 1.0), 60.0)
+            fastest = float(np.abs(moving[1]).max())
+            duration = min(max(1.5 * fastest / BRAKING, 1.0), 60.0)
             rest = moving[0] + moving[1] * duration / 2 + moving[2] * duration**2 / 12
-            ends.append(self._between(moving, [rest, zero, zero], duration)[1:])
+            ends.append(self._between(moving, [rest, zero, zero], duration)[1 : None if fastest > AT_REST else 1])
         return np.vstack([ends[0][::-1], curve(times), ends[1]])
 
     def _check(self, states: Array) -> None:

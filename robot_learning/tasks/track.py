@@ -86,7 +86,7 @@ def generate_track(rng: np.random.Generator) -> Track:
     angles, harmonics = np.linspace(0, 2 * np.pi, 240, endpoint=False), np.arange(2, 6)
     waves = rng.uniform(0.3, 1, 4) / harmonics @ np.cos(np.outer(harmonics, angles) + rng.uniform(0, 7, (4, 1)))
     tightest, directions = rng.uniform(*TIGHTEST), np.c_[np.cos(angles), rng.choice([-1, 1]) * np.sin(angles)]
-    depth = 3.0
+    depth = 5.0
     while True:
         points = (6.5 + depth * waves)[:, None] * directions
         track = Track.through(points - points[0], np.full((len(angles), 2), WIDTH / 2))

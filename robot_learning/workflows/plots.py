@@ -100,7 +100,7 @@ def _safety(episodes: Sequence[Episode]) -> str:
     )
     limited = np.concatenate([episode.changed for episode in episodes]) & (filtered == 0)
     value.plot(
-        *_peaks(times, np.where(lyapunov > 0, lyapunov, np.nan)), color=COLOURS["policy"], label="Lyapunov value"
+        *_peaks(times, np.where(lyapunov > 1e-12, lyapunov, np.nan)), color=COLOURS["policy"], label="Lyapunov value"
     )
     value.axhline(1, color="red", linestyle="--", label="tube")
     value.set(yscale="log", ylabel="V")

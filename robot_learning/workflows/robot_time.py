@@ -12,8 +12,8 @@ HOVER = 5.0
 def robot_seconds(rig: Rig, episodes: Sequence[Episode]) -> list[float]:
     """Return each episode's time, with that of the update after it if the robot cannot pause.
 
-    The guard numbers its steps, so the wait is those that no episode holds. In `train`, and after
-    a restart, it counts from one again. The last update is charged `HOVER`.
+    The guard numbers its steps, so the wait is those that no episode holds. The last update, and one
+    across a restart of the guard, are charged `HOVER`.
     """
     seconds = [episode.seconds for episode in episodes]
     for i, episode in enumerate(episodes if not rig.robot.pauses else ()):

@@ -58,7 +58,9 @@ def verdict(rig: Rig, figures: Mapping[str, Any]) -> str:
 def certified(rig: Rig, certificate: Mapping[str, Any] | None) -> str:
     """Return the certificate in words."""
     if not certificate:
-        return "No certificate: it takes a whole episode of following a motion on a learned version, and one after it."
+        return (
+            "No certificate: that takes a motion to follow, and a whole episode on a learned version before the last."
+        )
     bound, worst, unit = 1e3 * certificate["bound"], 1e3 * certificate["worst_error"], rig.robot.error_unit
     return (
         f"Certificate, from episode {certificate['episode']}: the error stays within {bound:.3g} {unit}. "

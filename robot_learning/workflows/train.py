@@ -20,10 +20,13 @@ from robot_learning.tasks.build import build_task
 from robot_learning.workflows.loop import Loop
 from robot_learning.workflows.robot_time import HOVER
 
+SWITCH = 3
+"""The steps that the nodes take to agree on a version."""
+
 
 def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episode:
     """Run the next episode, from where the last one was to end. It depends on the run folder alone."""
-    request, rest, waiting, earlier = learner.request(), task.start, 0, learner.version
+    request, rest, earlier, waiting, counted = learner.request(), task.start, learner.version, 0, 0
     if request.episode > 1:
         last, envelope = learner.run.episode(request.episode - 1).streams, Envelope(rig.robot, rig.dt)
         rest = task.rest_after(rig.robot.braking(last["desired"][-1], rig.dt)[-1]).clip(envelope.lower, envelope.upper)
@@ -31,22 +34,24 @@ def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episod
             rest = task.start
         if not rig.robot.pauses:
             waiting, earlier = round(HOVER / rig.dt), learner.run.version(int(last["version"][-1]))
+            counted = int(last["number"][-1])
     plant.reset(rest, generator(request.seed, Stream.NOISE, request.episode))
     loop = Loop(rig, earlier)
     loop.expert.stay(rest)
     recorder, tick = Recorder(rig, loop.expert, task), 0
     while not (recorder.steps and recorder.finished):
-        if tick == waiting and earlier.number != learner.version.number:
+        if tick == max(waiting - SWITCH, 0) and earlier.number != learner.version.number:
             loop.adopt(learner.version)
         step = loop.step(tick * rig.dt, plant.measure())
         plant.step(step.sent)
         recorder.hear(step)
-        if tick >= waiting:
+        if tick >= waiting - 1:
             recorder.request(request)
         if step.fault and not recorder.steps:
             recorder.steps.append(step)
         tick += 1
-    return Episode.from_steps(request.episode, rig.origin, rig.dt, recorder.steps)
+    steps = [step._replace(number=step.number + counted) for step in recorder.steps]
+    return Episode.from_steps(request.episode, rig.origin, rig.dt, steps)
 
 
 def train(
