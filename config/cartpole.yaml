@@ -9,6 +9,7 @@ robot:
   rate_hz: 20
 limits:
   effort_rate: 400
+  acceleration: 12    # what the guard may count on to stop the cart before the end of the rail
 task:
   home: [0.0, 0.0]
   goal: [0.0, 3.141592653589793]

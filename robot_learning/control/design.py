@@ -5,6 +5,7 @@ same bandwidth whatever its inertia. A diagonal torque cost would make a light w
 aggressive. Any other robot brings its weights, as its objective.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,8 +71,10 @@ class Regulation:
     trim: Array
     """From a constant slip of the state in each step to the command that best answers it."""
     about: Tracking
+    open: Array
+    steered: Array
     closed: Array
-    """From one step's error to the next."""
+    """A, B and A + BK."""
 
 
 def regulate(rig: Rig, model: Model, weights: dict[str, Array], state: Array) -> Regulation:
@@ -88,7 +91,28 @@ def regulate(rig: Rig, model: Model, weights: dict[str, Array], state: Array) ->
     regulator = lqr(A, B, rig.dt * np.diag(weights["error_weights"]), R)
     P, closed = regulator.value, A + B @ regulator.gains
     trim = -np.linalg.solve(R + B.T @ P @ B, B.T @ np.linalg.solve(np.eye(n) - closed.T, P))
-    return Regulation(P, about.response @ (regulator.gains + reached), trim, about, closed / fading)
+    return Regulation(
+        P, about.response @ (regulator.gains + reached), trim, about, F[:n, :n], B / fading, closed / fading
+    )
+
+
+def _damper(rig: Rig, about: Regulation) -> Array:
+    """Return gains, from error to acceleration, that put a spring and a damper on each motor's own joint.
+
+    Those only ever take energy out, wherever the free joints swing; LQR about home can pump a spinning
+    pole. Of several, these are the ones with which the model's swing dies soonest.
+    """
+    robot, response = rig.robot, about.about.response
+    own = np.eye(robot.rate_size)[list(robot.direct)] / np.diagonal(response[list(robot.direct)])[:, None]
+    fastest = 0.7 / (rig.dt + rig.config.robot.delay)
+    speeds = itertools.product(np.geomspace(1, min(fastest / 2, 12), 10), np.geomspace(2, min(fastest, 24), 10))
+    candidates = [-np.hstack([spring**2 * own, damper * own]) for spring, damper in speeds]
+
+    def slowest(gains: Array) -> float:
+        radii = np.abs(np.linalg.eigvals(about.open + about.steered @ gains))
+        return float(np.sort(radii)[::-1] @ 0.01 ** np.arange(len(radii)))
+
+    return response @ min(candidates, key=slowest)
 
 
 def observer_gains(rig: Rig, gain: float) -> Array:
@@ -123,21 +147,26 @@ def design_version(
     cruise, share = objective.cruise if objective else robot.home, share or (1.0 if number else NOMINAL_BANDWIDTH)
     weights = _weights(rig, model.delay, share)
     moving = regulate(rig, model, weights, cruise)
-    still = cruise if rig.goal is None else robot.home
-    hold = regulate(rig, model, _weights(rig, model.delay, HOLDING_BANDWIDTH, holding=True), still)
+    hold = regulate(
+        rig,
+        model,
+        _weights(rig, model.delay, HOLDING_BANDWIDTH, holding=True),
+        cruise if rig.goal is None else robot.home,
+    )
     if estimator_gains is None:
         plain = observer_gains(rig, min(NOMINAL_OBSERVER * full_bandwidth(rig, model.delay) * rig.dt, 0.2))
         estimator_gains = kalman_gains(rig, model.sensing, SURPRISES[-1]) if model.sensing else plain
     control = weights | {
         "terminal_value": moving.value,
-        "hold_gains": hold.gains,
+        "hold_gains": hold.gains if rig.goal is None else _damper(rig, hold),
         "estimator_gains": estimator_gains,
         "step_error": np.zeros(robot.error_size),
     }
-    if objective:
+    if objective and rig.goal is None:
         holding = _weights(rig, model.delay, share, holding=True)
-        control["holding_error_weights"] = holding["error_weights"]
-        control["holding_terminal_value"], control["hold_trim"] = regulate(rig, model, holding, still).value, hold.trim
+        control["holding_error_weights"], control["hold_trim"] = holding["error_weights"], hold.trim
+        control["holding_terminal_value"] = regulate(rig, model, holding, cruise).value
+    if objective:
         extent = np.sqrt(np.linalg.inv(moving.value).diagonal() * tube_level(rig, moving.value))
         scales = np.minimum(extent, 10 * rig.config.control.tube), np.abs(moving.about.response) @ robot.limits.input
         policy = initial_weights(len(moving.about.features), moving.gains, scales[0], scales[1] + 1e-9)

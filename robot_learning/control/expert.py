@@ -18,7 +18,7 @@ from robot_learning.control.envelope import Envelope
 from robot_learning.control.governor import Governor
 from robot_learning.control.ilqr import Plan
 from robot_learning.control.planner import Planner
-from robot_learning.control.rig import Rig
+from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.messages import Estimate, Law
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
@@ -84,7 +84,12 @@ class Expert:
             return None
         self._planned, self.failure = -np.inf, ""
         target = self.target or Reference(rig.robot.braking(estimate.state, rig.dt)[-1:], rig.dt)
-        if not (reference := self._govern(self._governor, target, estimate) if self._governor else target):
+        # A plan to calm a spinning pole can keep it spinning, so between tries at a goal the guard's damper does it.
+        damping = rig.goal is not None and len(target.states) == 1
+        if self._governor and damping:
+            self._governor.forget()
+        governor = None if damping else self._governor
+        if not (reference := self._govern(governor, target, estimate) if governor else target):
             return None
         ahead = reference.sample(time, self._horizon + 1)
         feedforward = self._regulator.aim(ahead, estimate.disturbance)
@@ -92,6 +97,9 @@ class Expert:
             self.failure = "LQR about the reference has no solution."
             return None
         value, offsets, gains = solver.value_hessian, local.offsets, local.gains
+        if damping:
+            about = Tracking(*rig.dynamics.feedforward(*ahead[[0, 0, 1]], rig.calm, rig.timing, solver.problem.weights))
+            offsets, gains = 0 * offsets, np.broadcast_to(about.demand @ version.control["hold_gains"], gains.shape)
         if self._optimiser and (plan := self._optimise(self._optimiser, estimate, ahead, elapsed)):
             (planned_error,) = rig.dynamics.difference(plan.states[:-1], ahead[:-1])
             offsets = plan.inputs - feedforward - (gains @ planned_error[..., None])[..., 0]

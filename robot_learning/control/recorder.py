@@ -11,7 +11,7 @@ from robot_learning.control.task import Task
 from robot_learning.records.messages import Controller, Request, Step
 from robot_learning.records.seeds import Stream, generator
 
-PATIENCE = 10.0
+PATIENCE = 20.0
 """An episode begins after this long [s] even if the robot has not settled at its start."""
 
 

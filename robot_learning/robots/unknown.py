@@ -20,7 +20,7 @@ from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.parameters import Block
 
 MAX_JOINTS, HARMONICS = 3, 4
-DECAY = 0.4
+DECAY = 0.25
 """The prior size of each harmonic, over that of the one before."""
 SPEED, ACCELERATION = 6.0, 20.0
 """What counts as large [1/s, 1/s²]."""

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.optimize
 import scipy.sparse
 import scipy.sparse.linalg
 import scipy.spatial
@@ -17,7 +18,7 @@ from robot_learning.errors import InputError
 SPACING, SMOOTHING = 0.05, 0.2
 """Of a line's points, and the length over which a file's are smoothed [m]."""
 LONGEST_TRACK, REFINEMENTS = 5000.0, 3
-WIDTH, TIGHTEST = 2.2, (1.5, 1.8)
+WIDTH, TIGHTEST = 2.2, (1.52, 1.8)
 """Of a generated track, and the range of its least radius [m]."""
 COLUMNS = {
     "x": r"x(_m)?",
@@ -86,13 +87,16 @@ def generate_track(rng: np.random.Generator) -> Track:
     angles, harmonics = np.linspace(0, 2 * np.pi, 240, endpoint=False), np.arange(2, 6)
     waves = rng.uniform(0.3, 1, 4) / harmonics @ np.cos(np.outer(harmonics, angles) + rng.uniform(0, 7, (4, 1)))
     tightest, directions = rng.uniform(*TIGHTEST), np.c_[np.cos(angles), rng.choice([-1, 1]) * np.sin(angles)]
-    depth = 5.0
-    while True:
+
+    def track(depth: float) -> Track:
         points = (6.5 + depth * waves)[:, None] * directions
-        track = Track.through(points - points[0], np.full((len(angles), 2), WIDTH / 2))
-        if (excess := np.abs(track.curvatures).max() * tightest) <= 1:
-            return track
-        depth /= max(excess**0.5, 1.01)
+        return Track.through(points - points[0], np.full((len(angles), 2), WIDTH / 2))
+
+    def excess(depth: float) -> float:
+        return float(np.abs(track(depth).curvatures).max() * tightest - 1)
+
+    deepest = 5.5 / np.abs(waves).max()
+    return track(scipy.optimize.brentq(excess, 0, deepest, xtol=1e-3) if excess(deepest) > 0 else deepest)
 
 
 def read_track(name: str, data: bytes) -> Track:
