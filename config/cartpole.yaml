@@ -14,9 +14,6 @@ task:
   home: [0.0, 0.0]
   goal: [0.0, 3.141592653589793]
   duration: 3
-control:
-  tube: 1.5
-  abort_error: 10
 learning:
   episodes: 3
 sim:

@@ -40,7 +40,7 @@ def test_a_generated_track_is_drivable_and_its_racing_line_is_on_it_and_quicker(
         table(RING, "# x_m, y_m, w_tr_right_m, w_tr_left_m\n", ", "),
         table(RING),
         table(RING, "My 1st track\n\n", "\t", "\r\n"),
-        table(RING[:, [3, 1, 0, 2]], "Left Width;Y;X;Right Width\n", ";").replace(b".", b","),
+        table(RING[:, [3, 1, 0, 2]], "Left Width;Y (m);X [m];Right Width\n", ";").replace(b".", b","),
         b"\xef\xbb\xbf" + table(np.vstack([RING, RING[:1]]), '"x","y","right","left"\n', end="\n\n"),
     ],
     ids=["usual", "no header", "title", "spreadsheet", "closed twice"],

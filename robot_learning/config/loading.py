@@ -12,7 +12,7 @@ import yaml
 from pydantic import ValidationError
 
 from robot_learning.config.description import read_description
-from robot_learning.config.schema import KIND_DEFAULTS, Config, Section, family, kinds_of
+from robot_learning.config.schema import GOAL_DEFAULTS, KIND_DEFAULTS, Config, Section, family, kinds_of
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
 
@@ -135,7 +135,7 @@ def _for_its_kind(path: Path, config: Config) -> Config:
                 raise InputError(f"{path}: `{name}.{key}` is only for the kind {' or '.join(kinds)}. Remove it.")
     if kind == "arm" and not config.robot.urdf:
         raise InputError(f"{path}: `robot.urdf` is missing; add it. A URDF or xacro file.")
-    for key, value in KIND_DEFAULTS[kind].items():
+    for key, value in (KIND_DEFAULTS[kind] if config.task.goal is None else GOAL_DEFAULTS).items():
         section, name = key.split(".")
         data.setdefault(section, {}).setdefault(name, value)
     return Config.model_validate(data)

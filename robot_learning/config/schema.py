@@ -53,6 +53,8 @@ KIND_DEFAULTS: dict[str, dict[str, Any]] = {
     "class": {"robot.rate_hz": 100, "control.tube": 0.1, "learning.episodes": 4, "sim.position_noise": 1e-4},
 }
 """The kinds, with the defaults in which each differs from an arm. `class` is a user's own."""
+GOAL_DEFAULTS = {"control.tube": 1.5, "control.abort_error": 10.0}
+"""With `task.goal`. About a swing, the tube is this wide only in the directions that are easy to correct."""
 
 
 def family(kind: str) -> str:

@@ -134,7 +134,7 @@ class Expert:
             planned = governor.reference.sample(time, 1)[0]
             (error,) = self._rig.dynamics.difference(estimate.state, planned)
             if self.trust == 1 or error @ self._value @ error <= (1 if self.trust else STRAYED):
-                start = planned
+                start = np.where(governor.adrift, start, planned)
         self.failure = governor.plan(target, time, start, estimate.disturbance)
         return governor.reference
 

@@ -38,6 +38,7 @@ class Governor:
         )
         self._share, self._thrift = 1 - objective.reserve, objective.thrift
         self._planner.solver.constraint_tolerance = 1e-3
+        self.adrift = objective.adrift
         self.reference: Reference | None = None
         self.adopt(version)
 

@@ -18,7 +18,7 @@ from robot_learning.robots.base import RESIDUAL_SLOTS
 from robot_learning.robots.model import Model
 
 PHYSICAL_ITERATIONS, FINAL_ITERATIONS = 12, 2
-BARRIER, LARGEST_WAVE = 0.05, 0.05
+BARRIER = 0.05
 DELAY_SPREAD = 0.02
 """[s]"""
 
@@ -165,14 +165,12 @@ class _Fitter:
         self.linearize()
         prior, values = self.layout.named(self.prior), self.layout.named(self.values)
         spread, added = self.layout.named(self.spread)["residual_amplitude"], False
-        # A vehicle meets few of its airspeeds in one episode, and huge waves that cancel there would not elsewhere.
-        largest = self.rig.robot.force_scale * (LARGEST_WAVE if self.rig.robot.objective else np.inf)
         for i, (dictionary, (columns, jacobian)) in enumerate(zip(dictionaries, self.equations, strict=True)):
             slot = np.count_nonzero(spread[i, :, 0])
             explained = jacobian @ np.linalg.qr(self.factor[columns].T).R.T
             if wave := dictionary.best(self.rows.trust[:, i] * self.rows.error[:, i] / self.noise[i], explained):
                 prior["residual_frequency"][i, slot] = values["residual_frequency"][i, slot] = wave[0]
-                spread[i, slot], added = min(wave[1] * self.noise[i], largest[i]), True
+                spread[i, slot], added = min(wave[1] * self.noise[i], self.rig.robot.largest_wave), True
         self.rows = self.evaluate(self.values)
         return added
 

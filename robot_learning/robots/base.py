@@ -64,6 +64,8 @@ class Objective:
     """The share of each input's limit that plans leave to feedback."""
     leeway: Array | float = np.inf
     """How far a policy's command may be from the expert's, for dangers that the model has no term for."""
+    adrift: np.ndarray | bool = False
+    """The entries of the state that the task leaves free. Plans take them from the robot, or would part from it."""
     thrift: float = 1.0
     """The share of `inputs` that plans weigh. Where the input that a target needs is unknown, more would bias them."""
     goal: Array | None = None
@@ -133,6 +135,8 @@ class Robot(ABC):
     """The most inertia that the observer may add to each equation."""
     direct: Sequence[int] = ()
     """The coordinates that the guard can keep from their limits by braking a motor of their own."""
+    largest_wave = np.inf
+    """The most that is expected of one wave of the residual."""
     pauses = True
     """Whether it can wait for the learner without moving."""
     fingerprint = ""

@@ -134,7 +134,8 @@ class Dynamics:
         robot, pose = self.robot, self.robot.pose_size
         middle, before, after = robot.drift(x, dt / 2), x[pose:], y[pose:]
         change = robot.difference(ca.vertcat(middle[:pose], after), middle)[len(robot.coordinates) :]
-        return change / dt, (before + after) / (ca.fabs(before) + ca.fabs(after) + 1e-4)
+        still = 0.02 if robot.objective else 1e-4  # A governor's reference is never quite at rest.
+        return change / dt, (before + after) / (ca.fabs(before) + ca.fabs(after) + still)
 
     def _chart(self, state: ca.SX) -> ca.SX:
         """Return the derivative of y ⊖ `state` with respect to y, at y = `state`."""

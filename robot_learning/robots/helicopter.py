@@ -68,6 +68,7 @@ class Helicopter(Vehicle):
     units = ("m",) * 3 + ("rad",) * 3
     inputs = ("roll", "pitch", "yaw", "collective")
     pose_size, rate_size, pauses = 7, 10, False
+    largest_wave = 0.5  # One flight meets few airspeeds, and huge waves that cancel there would not elsewhere.
 
     def __init__(self, setup: Setup) -> None:
         self.tracked, self.force_scale = [0, 1, 2], np.full(6, 10.0)

@@ -58,8 +58,9 @@ class Jointed(Robot):
             inputs=4 / limit**2,
             horizon=1.0,
             cruise=self.home,
-            probing=0.05 * limit,
-            probing_period=0.05,
+            probing=0.15 * limit,
+            probing_period=0.1,
+            adrift=np.tile(asked == 0, 2),
             thrift=0.02,
         )
 

@@ -56,6 +56,7 @@ class Segway(CustomRobot):
             inputs=np.array([3.0]),
             horizon=0.4,
             probing=np.array([0.03]),
+            probing_period=0.05,
         )
 
     def rest(self, span: Array) -> Array:

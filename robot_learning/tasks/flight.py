@@ -14,8 +14,8 @@ from robot_learning.tasks.files import read_motion
 
 RADIUS, PERIOD, RAMP = 5.0, 5.0, 2.5
 """Of the funnel, as published [m], [s]; and the time in which it gets up to speed [s]."""
-AT_REST = 0.05
-"""A path that ends slower than this [m/s, or rad/s] needs no run-out."""
+AT_REST, END = 0.05, 0.5
+"""A path that ends slower than this [m/s, or rad/s] needs no run-out; and how much of it is its end [s]."""
 JOIN_SPEED, FASTEST_TURN = 1.5, 6.0
 """Of the move to a pass's start [m/s, or rad/s], and the most that a path may turn the body [rad/s]."""
 
@@ -78,7 +78,10 @@ class FlightTask(Task):
         times, zero = dt * np.arange(int(curve.x[-1] / dt + 1e-6) + 1), np.zeros(4)
         ends = []
         for time, sign in ((0, -1), (times[-1], 1)):
-            moving = [curve(time), sign * curve(time, 1), curve(time, 2)]
+            # A file's rounding would swamp the slopes at its very last row.
+            near = times[np.abs(times - time) <= END] if curve.x[1] < END / 3 else time - sign * np.arange(4) * 1e-3
+            _, speed, bend, _ = np.polynomial.polynomial.polyfit(near - time, curve(near), 3)
+            moving = [curve(time), sign * speed, 2 * bend]
             fastest = float(np.abs(moving[1]).max())
             duration = min(max(1.5 * fastest / BRAKING, 1.0), 60.0)
             rest = moving[0] + moving[1] * duration / 2 + moving[2] * duration**2 / 12

@@ -49,7 +49,7 @@ class JointTask(Task):
         states, n = self.draw(rng).states, self._n
         if probing:
             states = states if self.file else states[0] + CAUTIOUS_SIZE * (states - states[0])
-            states = states if self._robot.objective else states + self._wiggle(states, rng)
+            states = states + self._wiggle(states, rng) * np.tile(self._moved, 2)
         # Continuous joints take the short way.
         offset = self._rig.dynamics.difference(rest, states[0])[0][:n] * self._moved
         if np.abs(offset).max() > 0.02 * self._rig.config.control.tube:

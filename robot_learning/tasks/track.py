@@ -21,11 +21,12 @@ LONGEST_TRACK, REFINEMENTS = 5000.0, 3
 WIDTH, TIGHTEST = 2.2, (1.52, 1.8)
 """Of a generated track, and the range of its least radius [m]."""
 COLUMNS = {
-    "x": r"x(_m)?",
-    "y": r"y(_m)?",
-    "right": r"(w_tr_|width[_ ])?right([_ ]width)?(_m)?",
-    "left": r"(w_tr_|width[_ ])?left([_ ]width)?(_m)?",
+    "x": "x",
+    "y": "y",
+    "right": r"(w[_ ]tr[_ ]|width[_ ])?right([_ ]width)?",
+    "left": r"(w[_ ]tr[_ ]|width[_ ])?left([_ ]width)?",
 }
+METRES = r"([_ ]m\b| ?\(m\)| ?\[m\]|\b)"
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def read_track(name: str, data: bytes) -> Track:
     lines = text_lines(name, data)
     first = next((i for i, line in enumerate(lines) if re.match(r'\s*"?[-+]?\.?\d[^A-DF-Za-df-z]*$', line)), len(lines))
     for column, pattern in COLUMNS.items():
-        lines[:first] = [re.sub(rf"\b{pattern}\b", column, line, flags=re.IGNORECASE) for line in lines[:first]]
+        lines[:first] = [re.sub(rf"\b{pattern}{METRES}", column, line, flags=re.IGNORECASE) for line in lines[:first]]
     headless = first < len(lines) and not any(re.search(r"\bx\b.*\by\b|\by\b.*\bx\b", line) for line in lines[:first])
     if headless:
         separator = next((mark for mark in ";\t|," if mark in lines[first]), " ")
