@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>robot_learning</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Learning on the robot: a wrong model in, accurate tracking out, behind a safety guard.</description>
   <maintainer email="maintainers@robot-learning.invalid">robot_learning maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -8,7 +8,7 @@ SHARE = "share/robot_learning"
 
 setup(
     name="robot_learning",
-    version="0.1.0",
+    version="0.2.0",
     description="Learning on the robot: a wrong model in, accurate tracking out, behind a safety guard.",
     license="Apache-2.0",
     python_requires=">=3.10",

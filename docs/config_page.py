@@ -5,13 +5,13 @@ import typing
 from collections.abc import Iterator
 from pathlib import Path
 
-from robot_learning.config.schema import Config, Section
+from robot_learning.config.schema import GOAL_DEFAULTS, KIND_DEFAULTS, Config, Section, kinds_of
 
 INTRODUCTION = """\
 # The config
 
 One YAML file per robot. Paths are relative to it, and an unknown key is an error that suggests the nearest
-one. `robot-learning check FILE` checks it. Only `robot.kind` and `robot.urdf` are needed:
+one. `robot-learning check FILE` checks it. Only `robot.kind` is needed, and for an arm `robot.urdf`:
 
 ```yaml
 robot:
@@ -31,8 +31,18 @@ task:
 Rows up to 0.1 s apart are a trajectory, which gets a run-up and a run-out if it starts or ends in motion. Sparser
 rows are waypoints of a cubic spline from rest to rest. One that breaks a limit is refused.
 
-**Size limits:** 32 joints, 1000 links, 1 MB of config, 20 MB of URDF, and 600 s or 200 MB of reference.
+[Robots](robots.md) has the other kinds' tasks and files. Below, `class` is a robot of your own, and a key with no
+kinds is for all. A key of another kind is an error.
+
+**Size limits:** 32 joints, 1000 links, 1 MB of config, 20 MB of URDF, 600 s or 200 MB of reference, 5 km of track.
 """
+
+
+DEFAULTS = KIND_DEFAULTS | {"with a goal": GOAL_DEFAULTS}
+
+
+def _code(value: object) -> str:
+    return f"`{json.dumps(value)}`"
 
 
 def _sections(section: type[Section], prefix: str = "") -> Iterator[str]:
@@ -44,13 +54,20 @@ def _sections(section: type[Section], prefix: str = "") -> Iterator[str]:
         if kinds:
             inner += _sections(kinds[0], f"{prefix}{name}.")
         else:
-            default = (
-                "required" if field.is_required() else "" if field.default is None else f"`{json.dumps(field.default)}`"
+            key, only = prefix + name, kinds_of(field)
+            usual = "required" if field.is_required() else "" if field.default is None else _code(field.default)
+            own = [f"{kind} {_code(keys[key])}" for kind, keys in DEFAULTS.items() if key in keys]
+            defaults = "; ".join(filter(None, [usual * (len(own) < len(only)), *own]))
+            rows.append(
+                f"| `{name}` | {', '.join(only * (only != [*KIND_DEFAULTS]))} | {defaults} | {field.description} |"
             )
-            rows.append(f"| `{name}` | {default} | {field.description} |")
     if rows:
         yield "\n".join(
-            [f"## `{prefix[:-1]}`\n\n{section.__doc__}\n\n| Key | Default | Meaning |\n|---|---|---|", *rows, ""]
+            [
+                f"## `{prefix[:-1]}`\n\n{section.__doc__}\n\n| Key | Kinds | Default | Meaning |\n|---|---|---|---|",
+                *rows,
+                "",
+            ]
         )
     yield from inner
 

@@ -135,6 +135,8 @@ class Expert:
             (error,) = self._rig.dynamics.difference(estimate.state, planned)
             if self.trust == 1 or error @ self._value @ error <= (1 if self.trust else STRAYED):
                 start = np.where(governor.adrift, start, planned)
+        elif self._rig.goal is not None:  # A swing opens with a push, which a law that came a step late would miss.
+            time += self._rig.dt
         self.failure = governor.plan(target, time, start, estimate.disturbance)
         return governor.reference
 
