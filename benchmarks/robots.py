@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from common import (
@@ -98,7 +98,7 @@ def helicopter(seed: int) -> Figures:
         figures = evaluate(run).figures
         path = random_path(np.random.default_rng([seed, 1]), np.r_[rig.robot.home[:3], 0], 15.0, rig.dt)
         rows = [",".join(map(repr, [k * rig.dt, *row])) for k, row in enumerate(path.tolist())]
-        task = build_task(Rig(replace(rig.setup, reference="\n".join(["time,x,y,z,yaw", *rows]).encode())))
+        task = build_task(rig.following(Path("path.csv"), "\n".join(["time,x,y,z,yaw", *rows]).encode()))
         other = evaluate(run, task=task).figures
         new = comparison(other, True) | {"steps changed": other["controllers"]["policy"]["filtered_share"]}
         return (

@@ -56,19 +56,13 @@ def _sections(section: type[Section], prefix: str = "") -> Iterator[str]:
         else:
             key, only = prefix + name, kinds_of(field)
             usual = "required" if field.is_required() else "" if field.default is None else _code(field.default)
-            own = [f"{kind} {_code(keys[key])}" for kind, keys in DEFAULTS.items() if key in keys]
-            defaults = "; ".join(filter(None, [usual * (len(own) < len(only)), *own]))
-            rows.append(
-                f"| `{name}` | {', '.join(only * (only != [*KIND_DEFAULTS]))} | {defaults} | {field.description} |"
-            )
+            own = {kind: _code(keys[key]) for kind, keys in DEFAULTS.items() if key in keys}
+            defaults = [usual] * bool(usual and set(only) - set(own)) + [" ".join(pair) for pair in own.items()]
+            named = ", ".join(only) if only != [*KIND_DEFAULTS] else ""
+            rows.append(f"| `{name}` | {named} | {'; '.join(defaults)} | {field.description} |")
     if rows:
-        yield "\n".join(
-            [
-                f"## `{prefix[:-1]}`\n\n{section.__doc__}\n\n| Key | Kinds | Default | Meaning |\n|---|---|---|---|",
-                *rows,
-                "",
-            ]
-        )
+        header = "| Key | Kinds | Default | Meaning |\n|---|---|---|---|"
+        yield "\n".join([f"## `{prefix[:-1]}`\n\n{section.__doc__}\n\n{header}", *rows, ""])
     yield from inner
 
 

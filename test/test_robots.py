@@ -12,7 +12,6 @@ from conftest import bundled_rig, contents
 from robot_learning.cli.main import main
 from robot_learning.control.design import nominal_version
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal
-from robot_learning.records.reference import Reference
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
@@ -136,9 +135,7 @@ def test_the_filter_contains_a_hostile_policy(bundled_run, name, kind):
 )
 def test_with_every_other_node_dead_the_guard_brings_the_robot_to_rest(bundled_run, name, when, way, learned):
     run = bundled_run(name)
-    rig, target = run.rig, build_task(run.rig).draw(None, run.model.weights)
-    if name == "car" and not learned:
-        target = Reference(build_task(rig).laps(build_task(rig).line, 0.3), rig.dt)
+    rig, target = run.rig, build_task(run.rig).draw(None, run.model.weights if learned else None)
     bench = Bench(rig, run.version() if learned else nominal_version(rig), run.seed, float(learned), target)
     with closing(bench.plant):
         before, bench.dropped = bench.run(when)[-1], (Estimate, Law, Proposal)
@@ -149,6 +146,7 @@ def test_with_every_other_node_dead_the_guard_brings_the_robot_to_rest(bundled_r
     assert np.abs(rig.tracked_errors(last, last[0])).max() < 0.15
     assert np.linalg.norm((last[-1] - before.state)[: 1 + (name in KINDS[:2])]) < way
     bench.assert_limits_kept()
+    assert bench.guard.at_rest
 
 
 def test_a_car_that_loses_its_sensors_is_braked(bundled_run):

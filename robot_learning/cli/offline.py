@@ -4,7 +4,6 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -61,17 +60,13 @@ def train(arguments: Namespace) -> None:
 
 
 def _evaluate(run: Run, controller: str | None = None, reference: Path | None = None) -> evaluation.Evaluation:
-    outside, task, setup = {}, None, run.rig.setup
+    outside, task = {}, None
     if controller:
         outside[controller] = import_name(controller, [Path()])
         if not callable(outside[controller]):
             raise InputError(f"`{controller}` is not a function. See docs/python.md.")
     if reference:
-        config = setup.config.model_copy(
-            update={"task": setup.config.task.model_copy(update={"reference": reference.name})}
-        )
-        data = read_input(reference, max_megabytes=200)
-        task = build_task(Rig(replace(setup, path=reference, config=config, reference=data)))
+        task = build_task(run.rig.following(reference, read_input(reference, max_megabytes=200)))
     with _progress() as (show, _):
         return evaluation.evaluate(run, show, outside=outside, task=task)
 

@@ -183,7 +183,7 @@ class RobotSection(Section):
 
 
 class LimitsSection(Section):
-    """Limits narrow the URDF's, and stand in where it has none or zero."""
+    """Limits narrow the URDF's or the kind's, and stand in where it has none or zero."""
 
     position: Annotated[list[Interval] | dict[str, Interval] | None, _only("arm", "helicopter", "segway", "class")] = (
         Field(default=None, description="[lower, upper] [rad, or m]. A helicopter's are of `x`, `y` and `z`.")
@@ -217,7 +217,8 @@ class TaskSection(Section):
         "For a URDF with `robot.passive` joints.",
     )
     home: Annotated[Pose | None, JOINTED] = Field(
-        default=None, description="Where moves start and end [rad, or m]. Default: the middle of the limits."
+        default=None,
+        description="Where moves start and end [rad, or m]. Default: the middle of the limits, or a Segway's balance.",
     )
     duration: Annotated[Number, _only("arm", "helicopter", "segway", "class")] = Field(
         default=5.0, ge=2, le=600, description="The length of a random move, a hover, or a try at a goal [s]."

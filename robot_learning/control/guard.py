@@ -112,10 +112,10 @@ class Guard:
     @property
     def at_rest(self) -> bool:
         """Whether the last measured state is all but still."""
-        rest = self._rig.robot.braking(self._state, self._rig.dt)[-1]
-        return bool(
-            np.abs(self._rig.tracked_errors(self._state, rest)).max() <= AT_REST * self._rig.config.control.tube
-        )
+        rig, still = self._rig, self._state.copy()
+        still[rig.robot.pose_size : rig.robot.measured_size] = 0
+        (way,) = rig.dynamics.difference(*(rig.robot.braking(state, rig.dt)[-1] for state in (self._state, still)))
+        return bool(np.abs(way[: len(rig.robot.coordinates)]).max() <= AT_REST * rig.config.control.tube)
 
     def refusal(self) -> str:
         """Return why the robot may not start, or nothing."""

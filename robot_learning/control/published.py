@@ -37,7 +37,8 @@ def clf_noise(rig: Rig, share: float) -> Noise:
 def _gaussian(rig: Rig, version: Version) -> Version:
     task, robot, n = rig.config.task, rig.robot, len(rig.robot.coordinates)
     random = rig.setup.reference is None and rig.config.robot.kind not in ("helicopter", "car", "segway")
-    if random or (task.kind in ("funnel", "line", "race") and task.laps % 1):
+    lapping = task.kind in ("line", "race") or (task.kind == "funnel" and rig.setup.reference is None)
+    if random or (lapping and task.laps % 1):
         problem = "needs the same motion in every episode. Give `task.reference`, or a whole number of `task.laps`."
         raise rig.setup.error("learning.method", problem)
     offsets: dict[str, Array] = {

@@ -1,5 +1,8 @@
 """One configured robot, as every node holds it."""
 
+import copy
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +27,13 @@ class Rig:
         self.digest = setup.digest + self.robot.fingerprint
         self.calm = np.zeros(2 * self.robot.rate_size)
         """No disturbance."""
+
+    def following(self, path: Path, reference: bytes) -> "Rig":
+        """Return the same robot with another `task.reference`."""
+        other, task = copy.copy(self), self.config.task.model_copy(update={"reference": path.absolute()})
+        other.config = self.config.model_copy(update={"task": task})
+        other.setup = replace(self.setup, config=other.config, reference=reference)
+        return other
 
     def model(self, version: Version) -> Model:
         """Return a version's model, if it is one for this robot."""

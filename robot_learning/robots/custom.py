@@ -26,7 +26,7 @@ Range = tuple[float, float]
 def import_name(name: str, folders: Sequence[Path]) -> Any:
     """Return what `module:name` names, from Python's path or else from these folders."""
     module, _, attribute = name.partition(":")
-    if not module or not attribute:
+    if not all(part.isidentifier() for part in (*module.split("."), attribute)):
         raise InputError(f"`{name}` is not of the form module:name.")
     sys.path += [place for folder in folders if (place := str(folder.resolve())) not in sys.path]
     importlib.invalidate_caches()
@@ -148,7 +148,7 @@ def load_custom(setup: Setup) -> CustomRobot:
     """Return the robot of the class that the config names.
 
     Code is never taken from a run folder, nor from a place that one names. So that a run opens from
-    anywhere, this user's cache remembers where the class was last found beside a config.
+    anywhere, this user's cache remembers where the class was last found for a config.
     """
     kind, stored = setup.config.robot.kind, (setup.path.parent / "run.json").exists()
     note = cache_folder() / f"{hashlib.sha256(kind.encode()).hexdigest()}.class"
@@ -161,5 +161,7 @@ def load_custom(setup: Setup) -> CustomRobot:
     if not (isinstance(found, type) and issubclass(found, CustomRobot)) or found.__abstractmethods__:
         raise setup.error("robot.kind", "must name a subclass of `robot_learning.CustomRobot` with `acceleration`.")
     if not stored:
-        write_atomically(note, str(setup.path.parent.resolve()).encode())
+        name = kind.partition(":")[0]
+        source = Path(sys.modules[name].__file__ or ".").resolve()
+        write_atomically(note, str(source.parents[name.count(".") + (source.stem == "__init__")]).encode())
     return found(setup)

@@ -130,9 +130,12 @@ class DrivingTask(Task):
         return self._states(line, *self._profile(line, first, laps or task.laps, grip, speed), 0.1)
 
     def _grip(self, weights: Array | None) -> float:
+        """A friction that is only the given one has not been measured, and is not trusted."""
         share, layout = self._rig.config.task.grip, self._robot.parameters
-        friction = layout.named(layout.nominal if weights is None else weights)["friction"][0]
-        return float(max(share * friction, min(share, PROBING_GRIP)))
+        given, friction = (
+            layout.named(own)["friction"][0] for own in (layout.nominal, layout.nominal if weights is None else weights)
+        )
+        return float(max(share * friction * (friction != given), min(share, PROBING_GRIP)))
 
     def _probing_lap(self, first: float) -> Array:
         """Return a slow lap with a stop at the fastest place in each part of it, which is the straightest."""
