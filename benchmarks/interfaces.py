@@ -12,6 +12,7 @@ import timeit
 from collections.abc import Callable
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 
 import robot_learning as rl
@@ -19,6 +20,7 @@ from robot_learning.config.loading import load_setup
 from robot_learning.workflows.loop import Loop
 
 COMMAND = [sys.executable, "-m", "robot_learning"]
+BUNDLED = ("helicopter", "car", "segway", "cartpole")
 
 
 def microseconds(call: Callable[[], object], number: int = 200) -> str:
@@ -35,7 +37,7 @@ def seconds(*words: object) -> str:
 
 
 def write_configs(folder: Path) -> dict[str, Path]:
-    """Return the bundled arm, two of its joints, two arms on one base, and the arm with a long reference."""
+    """Return the bundled robots, two of the arm's joints, two arms on one base, a long reference and a long track."""
     setup = load_setup("arm")
     body = re.search(r"<joint.*</link>", setup.urdf, re.DOTALL)[0]
     twin = re.sub(r'"(joint\d|link[1-7])"', r'"twin_\1"', body)
@@ -49,7 +51,11 @@ def write_configs(folder: Path) -> dict[str, Path]:
         "14 joints": "robot: {kind: arm, urdf: two.urdf}",
         "7 joints, 60 s passes": "robot: {kind: arm, urdf: one.urdf}\ntask: {reference: long.csv}",
     }
-    configs = {"7 joints": setup.path}
+    angles = np.linspace(0, 2 * np.pi, 1200, endpoint=False)
+    radii, widths = 45 + 12 * np.cos(3 * angles) + 6 * np.sin(7 * angles), np.full((1200, 2), 1.1)
+    np.savetxt(folder / "track.csv", np.c_[radii * np.cos(angles), radii * np.sin(angles), widths], delimiter=",")
+    texts["car, racing 380 m"] = "robot: {kind: car}\ntask: {kind: race, reference: track.csv, speed: 10}"
+    configs = {"7 joints": setup.path} | {name: load_setup(name).path for name in BUNDLED}
     for i, (name, text) in enumerate(texts.items()):
         configs[name] = folder / f"{i}.yaml"
         configs[name].write_text(text)
@@ -57,7 +63,7 @@ def write_configs(folder: Path) -> dict[str, Path]:
 
 
 def time_robot(config: Path, folder: Path) -> dict[str, str]:
-    """Return one column of the table."""
+    """Return one row of the table."""
     folder.mkdir()
     os.environ["ROBOT_LEARNING_CACHE"], run = str(folder / "cache"), folder / "run"
     column = {
@@ -70,37 +76,39 @@ def time_robot(config: Path, folder: Path) -> dict[str, str]:
     stored = rl.Run(run)
     model, policy, rig = stored.model, stored.policy, stored.rig
     x, u, observation = rig.robot.home, np.zeros(rig.robot.input_size), np.zeros(policy.observation_size)
-    loop, episode = Loop(rig, stored.version()), stored.episode(6)
+    loop, episode = Loop(rig, stored.version()), stored.episodes[-1]
     loop.expert.stay(episode.streams["desired"][0])
     loop.expert.trust, ticks = 1.0, iter(range(10**6))
+    environment = gymnasium.make("robot_learning/Task-v0", config=config)
+    environment.reset(seed=0)
     return column | {
         "`model.step`": microseconds(lambda: model.step(x, u, 0.005)),
         "`model.rollout`, 1000 steps": microseconds(lambda: model.rollout(x, np.zeros((1000, len(u))), 0.001)),
         "`policy`, one observation": microseconds(lambda: policy(observation)),
         "`policy`, 1000": microseconds(lambda: policy(np.tile(observation, (1000, 1)))),
+        "Gymnasium's `step`, guarded": microseconds(lambda: environment.step(u), 40),
         "Perception, policy and guard, one step": microseconds(
             lambda: loop.step(next(ticks) * rig.dt, episode.streams["desired"][0].copy())
         ),
     }
 
 
-def time_ros(run: Path) -> None:
-    """Print the time of `up`, and the guard's own figures in the fifth episode."""
+def time_ros(robot: str, run: Path) -> None:
+    """Print the time of `up`, and the guard's own figures in the third episode."""
     begin, namespace = time.perf_counter(), ["--namespace", f"/bench_{os.getpid()}"]
-    with subprocess.Popen([*COMMAND, "up", "arm", "--sim", "--run", run, *namespace], stderr=subprocess.DEVNULL) as up:
+    with subprocess.Popen([*COMMAND, "up", robot, "--sim", "--run", run, *namespace], stderr=subprocess.DEVNULL) as up:
         try:
-            while not (run / "updates/000004.json").exists() and up.poll() is None:
+            while not (run / "updates/000002.json").exists() and up.poll() is None:
                 time.sleep(0.1)
-            time.sleep(3)
+            time.sleep(2)
             status = subprocess.run([*COMMAND, "status", "--json", *namespace], capture_output=True, timeout=30)
             up.wait(300)
         finally:
             up.terminate()
     guard, episodes = json.loads(status.stdout)["guard"], rl.Run(run).episodes
     waits = [b.streams["stamp"][0] - a.streams["stamp"][-1] for a, b in itertools.pairwise(episodes)]
-    print(f"`up arm --sim`: {time.perf_counter() - begin:.0f} s; longest wait between episodes {max(waits):.1f} s")
-    print(f"Guard, state in to command out: {guard['latency_ms']} ms, 99th percentile {guard['latency_p99_ms']} ms")
-    print(f"Steps on which the policy was late: {guard['overruns']}")
+    latency = f"{float(guard['latency_ms']):.1f} ms, {float(guard['latency_p99_ms']):.1f} ms"
+    print(f"| {robot} | {time.perf_counter() - begin:.0f} s | {max(waits):.1f} s | {latency} | {guard['overruns']} |")
 
 
 def main() -> None:
@@ -108,12 +116,16 @@ def main() -> None:
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        time_ros(folder / "ros")
-        print(f"`--help`: {seconds('--help').split(',')[0]}")
-        columns = {name: time_robot(config, folder / name) for name, config in write_configs(folder).items()}
-    print("| |", *(f"{name} |" for name in columns), f"\n|---|{'---|' * len(columns)}")
-    for row in columns["7 joints"]:
-        print(f"| {row} |", *(f"{column[row]} |" for column in columns.values()))
+        print("| `up --sim` | In all | Longest wait | Guard's latency: median, 99% | Steps with a late policy |")
+        print("|---" * 5 + "|")
+        for robot in ("arm", *BUNDLED):
+            time_ros(robot, folder / f"ros_{robot}")
+        print(f"\n`--help`: {seconds('--help').split(',')[0]}\n", flush=True)
+        for i, (name, config) in enumerate(write_configs(folder).items()):
+            row = time_robot(config, folder / name)
+            if not i:
+                print("| |", *(f"{heading} |" for heading in row), f"\n|---|{'---|' * len(row)}")
+            print(f"| {name} |", *(f"{value} |" for value in row.values()), flush=True)
 
 
 if __name__ == "__main__":

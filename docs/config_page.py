@@ -5,7 +5,8 @@ import typing
 from collections.abc import Iterator
 from pathlib import Path
 
-from robot_learning.config.schema import GOAL_DEFAULTS, KIND_DEFAULTS, Config, Section, kinds_of
+from robot_learning.config.kinds import GOAL_DEFAULTS, KIND_DEFAULTS, kinds_of
+from robot_learning.config.schema import Config, Section
 
 INTRODUCTION = """\
 # The config

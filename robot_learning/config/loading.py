@@ -12,7 +12,8 @@ import yaml
 from pydantic import ValidationError
 
 from robot_learning.config.description import read_description
-from robot_learning.config.schema import GOAL_DEFAULTS, KIND_DEFAULTS, Config, Section, family, kinds_of
+from robot_learning.config.kinds import GOAL_DEFAULTS, KIND_DEFAULTS, family, kinds_of
+from robot_learning.config.schema import Config, Section
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
 

@@ -1,84 +1,14 @@
 """Every config key, once, with its unit, bounds and meaning, and the kinds of robot that it is for."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic.fields import FieldInfo
+
+from robot_learning.config.kinds import checked_kind, family, kinds_of, only
 
 MAX_DELAY = 0.05
 """The longest delay from command to effect that a model can hold [s]."""
-KIND_DEFAULTS: dict[str, dict[str, Any]] = {
-    "arm": {},
-    "helicopter": {
-        "robot.rate_hz": 50,
-        "task.kind": "funnel",
-        "task.laps": 1.5,
-        "task.duration": 10,
-        "control.tube": 0.5,
-        "control.abort_error": 2.0,
-        "learning.episodes": 3,
-        "ros.state_topic": "/odom",
-        "ros.command_topic": "/commands",
-        "sim.mass": (0.8, 1.2),
-        "sim.motor_gain": (0.75, 1.25),
-        "sim.lag": (0.03, 0.08),
-        "sim.delay_steps": (1, 1),
-        "sim.position_noise": 0.01,
-        "sim.velocity_noise": 0.02,
-        "sim.unmodelled": (0.5, 1.5),
-    },
-    "car": {
-        "robot.rate_hz": 50,
-        "task.kind": "line",
-        "control.tube": 0.25,
-        "control.abort_error": 0.8,
-        "learning.episodes": 5,
-        "ros.state_topic": "/odom",
-        "ros.command_topic": "/commands",
-        "sim.mass": (0.85, 1.3),
-        "sim.lag": (0.04, 0.15),
-        "sim.delay_steps": (1, 1),
-        "sim.position_noise": 0.005,
-        "sim.velocity_noise": 0.02,
-    },
-    "segway": {
-        "control.tube": 0.1,
-        "learning.episodes": 4,
-        "sim.delay_steps": (1, 1),
-        "sim.position_noise": 1e-4,
-        "sim.velocity_noise": 1e-3,
-    },
-    "class": {"robot.rate_hz": 100, "control.tube": 0.1, "learning.episodes": 4, "sim.position_noise": 1e-4},
-}
-"""The kinds, with the defaults in which each differs from an arm. `class` is a user's own."""
-GOAL_DEFAULTS = {"control.tube": 1.5, "control.abort_error": 10.0}
-"""With `task.goal`. About a swing, the tube is this wide only in the directions that are easy to correct."""
-
-
-def family(kind: str) -> str:
-    """Return the key of `KIND_DEFAULTS` for a value of `robot.kind`."""
-    return "class" if ":" in kind else kind
-
-
-def _only(*kinds: str) -> Any:
-    return Field(json_schema_extra={"kinds": list(kinds)})
-
-
-def kinds_of(field: FieldInfo) -> list[str]:
-    """Return the kinds that a key is for."""
-    extra: Any = field.json_schema_extra
-    return list(extra["kinds"] if extra else KIND_DEFAULTS)
-
-
-def _kind(value: str) -> str:
-    name, built_in = value.strip(), [kind for kind in KIND_DEFAULTS if kind != "class"]
-    if name.lower() in built_in:
-        return name.lower()
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
-        raise ValueError(f"choose from {', '.join(built_in)}, or name a class as module:Class")
-    return name
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -108,8 +38,8 @@ Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za
 PerJoint = Positive | list[Positive] | dict[str, Positive]
 """One value for all joints, a list in the order of `robot.joints`, or values by joint name."""
 Pose = Number | list[Number] | dict[str, Number]
-ARM, JOINTED = _only("arm"), _only("arm", "segway", "class")
-HELICOPTER, CAR, VEHICLES = _only("helicopter"), _only("car"), _only("helicopter", "car")
+ARM, JOINTED = only("arm"), only("arm", "segway", "class")
+HELICOPTER, CAR, VEHICLES = only("helicopter"), only("car"), only("helicopter", "car")
 
 
 class Section(BaseModel):
@@ -143,7 +73,7 @@ class Tool(Section):
 class RobotSection(Section):
     """What the user believes about the robot."""
 
-    kind: Annotated[str, AfterValidator(_kind)] = Field(
+    kind: Annotated[str, AfterValidator(checked_kind)] = Field(
         description="`arm` (any fixed-base URDF), `helicopter`, `car`, `segway`, or your own `module:Class`."
     )
     urdf: Annotated[Path | None, ARM] = Field(default=None, description="A URDF or xacro file. An arm needs one.")
@@ -177,7 +107,7 @@ class RobotSection(Section):
         description="With false, the URDF gives only the joints and their limits, and all dynamics are learned. "
         "For up to three joints, with `task.goal`.",
     )
-    parameters: Annotated[dict[str, Number | list[Number]], _only("helicopter", "car", "segway", "class")] = Field(
+    parameters: Annotated[dict[str, Number | list[Number]], only("helicopter", "car", "segway", "class")] = Field(
         default={}, description="Your robot's values of the model's parameters, by name; docs/robots.md lists them."
     )
 
@@ -185,7 +115,7 @@ class RobotSection(Section):
 class LimitsSection(Section):
     """Limits narrow the URDF's or the kind's, and stand in where it has none or zero."""
 
-    position: Annotated[list[Interval] | dict[str, Interval] | None, _only("arm", "helicopter", "segway", "class")] = (
+    position: Annotated[list[Interval] | dict[str, Interval] | None, only("arm", "helicopter", "segway", "class")] = (
         Field(default=None, description="[lower, upper] [rad, or m]. A helicopter's are of `x`, `y` and `z`.")
     )
     velocity: Annotated[PerJoint | None, JOINTED] = Field(default=None, description="Speed [rad/s, or m/s].")
@@ -220,7 +150,7 @@ class TaskSection(Section):
         default=None,
         description="Where moves start and end [rad, or m]. Default: the middle of the limits, or a Segway's balance.",
     )
-    duration: Annotated[Number, _only("arm", "helicopter", "segway", "class")] = Field(
+    duration: Annotated[Number, only("arm", "helicopter", "segway", "class")] = Field(
         default=5.0, ge=2, le=600, description="The length of a random move, a hover, or a try at a goal [s]."
     )
     laps: Annotated[Number, VEHICLES] = Field(
@@ -315,7 +245,7 @@ class SimSection(Section):
     rotor_inertia: Annotated[Draw, ARM] = Field(
         default=(0.5, 1.5), description="In units of 15% of the joint's inertia plus 1% of the largest joint's."
     )
-    motor_gain: Annotated[Draw, _only("arm", "helicopter")] = Field(
+    motor_gain: Annotated[Draw, only("arm", "helicopter")] = Field(
         default=(0.85, 1.15), description="What an input does, over what the model says."
     )
     delay_steps: Annotated[
@@ -330,7 +260,7 @@ class SimSection(Section):
     start_noise: Annotated[NonNegative, ARM] = Field(
         default=0.0, description="Standard deviation of each entry of the state in which it is put."
     )
-    mass: Annotated[Factor, _only("arm", "helicopter", "car")] = Field(
+    mass: Annotated[Factor, only("arm", "helicopter", "car")] = Field(
         default=(1.0, 1.0), description="A factor on the mass, or on each link's."
     )
     size: Annotated[Factor, ARM] = Field(
@@ -346,10 +276,10 @@ class SimSection(Section):
     )
     grip: Annotated[Factor, CAR] = Field(default=(0.6, 1.0), description="The tyres' coefficient of friction.")
     steering_offset: Annotated[NonNegative, CAR] = Field(default=0.05, description="The most that it is off [rad].")
-    parameter_error: Annotated[NonNegative, _only("segway", "class")] = Field(
+    parameter_error: Annotated[NonNegative, only("segway", "class")] = Field(
         default=0.1, lt=1, description="The most that each parameter is off, as a share of it."
     )
-    unmodelled: Annotated[Draw, _only("arm", "helicopter")] = Field(
+    unmodelled: Annotated[Draw, only("arm", "helicopter")] = Field(
         default=(0.01, 0.03),
         description="What no parameter explains. An arm's is a smooth torque, as a share of the torque scale. "
         "A helicopter's rotor flaps back in the airflow, which rolls and pitches it by up to this [rad/s²].",

@@ -63,7 +63,8 @@ class Learner:
         # One thread leaves the other cores to the robot, and makes sums the same on every run.
         torch.set_num_threads(1)
         with threadpool_limits(1):
-            self.last = self.decide(episode)
+            update = self.decide(episode)
+        self.last = replace(update, setbacks=self.last.setbacks + (update.decision == "rolled back"))
         self.run.add_update(self.last)
         self.version = self.run.version(self.last.version)
         return self.last
@@ -100,7 +101,7 @@ class Learner:
         """Return a new version that has passed the gate, or why there is none."""
         rig, rng = self.rig, generator(self.run.seed, Stream.LEARNING, number)
         episodes, incumbent = self._recent(number), rig.model(self.version)
-        data = Regression(rig, episodes, sum(update.decision == "rolled back" for update in self.run.updates))
+        data = Regression(rig, episodes, self.last.setbacks)
         if not gate.enough(data):
             return "there is too little data to fit and test a model"
         try:

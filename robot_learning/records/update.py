@@ -19,6 +19,8 @@ class Update:
     """The policy's share of the command in the next episode."""
     figures: dict[str, float] = field(default_factory=dict)
     """What the gate measured."""
+    setbacks: int = 0
+    """The rollbacks so far."""
 
     @property
     def version(self) -> int:

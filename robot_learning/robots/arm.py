@@ -11,7 +11,8 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup, suggest
 from robot_learning.errors import InputError
-from robot_learning.robots.base import Limits, Timing, affine, input_rates
+from robot_learning.robots.base import Limits, Timing, affine
+from robot_learning.robots.given import input_rates
 from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.mechanism import Joint, read_mechanism
 from robot_learning.robots.parameters import Block, Cone

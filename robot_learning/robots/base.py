@@ -14,7 +14,7 @@ import casadi as ca
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.config.loading import Setup, suggest
+from robot_learning.robots.objective import Objective
 from robot_learning.robots.parameters import Block, Cone, Parameters
 
 RESIDUAL_SLOTS = 8
@@ -36,42 +36,6 @@ class Limits:
         return ((states < self.lower) | (states > self.upper)).any(axis=-1)
 
 
-@dataclass(frozen=True)
-class Objective:
-    """How a robot with fewer motors than coordinates is to follow a target, which it cannot follow exactly.
-
-    Weights are on squares, and those on errors are (error_size,).
-    """
-
-    errors: Array
-    """On what the task asks for. With `change`, this is the cost that is reported."""
-    steadiness: Array
-    """On the rest, which only the expert weighs."""
-    holding: Array
-    """On errors, in place of those two, while the robot holds still."""
-    inputs: Array
-    """On each command's departure from the feed-forward; where inputs lag, from the value reached."""
-    horizon: float
-    """How far ahead the expert plans [s]."""
-    cruise: Array
-    """A state that is typical of the task."""
-    probing: Array
-    probing_period: float
-    """Until a model is learned, each command gets noise of up to this size, drawn anew this often [s]."""
-    change: float = 0.0
-    """On a command's change from one step to the next."""
-    reserve: float = 0.1
-    """The share of each input's limit that plans leave to feedback."""
-    leeway: Array | float = np.inf
-    """How far a policy's command may be from the expert's, for dangers that the model has no term for."""
-    adrift: np.ndarray | bool = False
-    """The entries of the state that the task leaves free. Plans take them from the robot, or would part from it."""
-    thrift: float = 1.0
-    """The share of `inputs` that plans weigh. Where the input that a target needs is unknown, more would bias them."""
-    goal: Array | None = None
-    """A state to reach by any motion, in place of a motion to follow."""
-
-
 class Timing(NamedTuple):
     """A step lasts `dt` seconds. Its equations are stated at the pose `lead` seconds into it."""
 
@@ -83,32 +47,6 @@ def affine(expression: ca.SX, a: ca.SX) -> ca.SX:
     """Return an expression to first order in the symbols `a`. Of one in the rates ahead, this is the implicit form."""
     value, slope = ca.substitute([expression, ca.jacobian(expression, a)], [a], [ca.SX.zeros(a.shape)])
     return value + slope @ a
-
-
-def own_parameters(setup: Setup, blocks: Mapping[str, Block], positive: Sequence[str]) -> dict[str, Block]:
-    """Return the blocks with the values of `robot.parameters`."""
-    result = dict(blocks)
-    for name, given in setup.config.robot.parameters.items():
-        if (key := next((own for own in blocks if own.lower() == name.lower()), None)) is None:
-            raise setup.error("robot.parameters", f"there is no `{name}`. {suggest(name, blocks)}")
-        values, (nominal, spread) = np.atleast_1d(np.array(given, float)), vars(blocks[key]).values()
-        if values.shape != nominal.shape or (key in positive and not (values > 0).all()):
-            needs = f"{nominal.size} {'positive ' * (key in positive)}number{'s' * (nominal.size > 1)}"
-            raise setup.error("robot.parameters", f"`{key}` needs {needs}, such as {nominal.squeeze().tolist()}.")
-        result[key] = Block(values, spread * values / nominal if key in positive else spread)
-    return result
-
-
-def narrowed(setup: Setup, key: str, names: Sequence[str], limits: Sequence[float] | Array) -> Array:
-    """Return a robot's own limits, lowered to any that the config gives under `key`."""
-    return np.minimum(limits, [given or np.inf for given in setup.per_joint(key, names)])
-
-
-def input_rates(setup: Setup, names: Sequence[str], usual: Array) -> Array:
-    """Return how fast the commands may change: as the config says, or else as usual."""
-    return np.array(
-        [own or rate for own, rate in zip(setup.per_joint("limits.effort_rate", names), usual, strict=True)]
-    )
 
 
 class Robot(ABC):

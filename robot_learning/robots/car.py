@@ -17,8 +17,10 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
-from robot_learning.robots.base import Limits, Objective, Timing, affine, input_rates, narrowed, own_parameters
+from robot_learning.robots.base import Limits, Timing, affine
+from robot_learning.robots.given import input_rates, narrowed, own_parameters
 from robot_learning.robots.mechanism import GRAVITY
+from robot_learning.robots.objective import Objective
 from robot_learning.robots.parameters import Block, Cone, kept_positive
 from robot_learning.robots.vehicle import Motion, Vehicle
 

@@ -16,7 +16,8 @@ from robot_learning.config.loading import Setup, suggest
 from robot_learning.errors import InputError
 from robot_learning.files import cache_folder, write_atomically
 from robot_learning.kernels.kernel import Kernel
-from robot_learning.robots.base import Limits, Timing, affine, input_rates, narrowed, own_parameters
+from robot_learning.robots.base import Limits, Timing, affine
+from robot_learning.robots.given import input_rates, narrowed, own_parameters
 from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.parameters import Block, Cone
 

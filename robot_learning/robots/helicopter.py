@@ -17,8 +17,10 @@ from scipy.spatial.transform import Rotation
 
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
-from robot_learning.robots.base import Limits, Objective, Timing, input_rates, narrowed, own_parameters
+from robot_learning.robots.base import Limits, Timing
+from robot_learning.robots.given import input_rates, narrowed, own_parameters
 from robot_learning.robots.mechanism import GRAVITY
+from robot_learning.robots.objective import Objective
 from robot_learning.robots.parameters import Block, kept_positive
 from robot_learning.robots.vehicle import Motion, Vehicle
 

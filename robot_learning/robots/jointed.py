@@ -7,7 +7,8 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
-from robot_learning.robots.base import Objective, Robot
+from robot_learning.robots.base import Robot
+from robot_learning.robots.objective import Objective
 
 
 class Jointed(Robot):
