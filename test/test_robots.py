@@ -11,11 +11,13 @@ from conftest import bundled_rig, contents
 
 from robot_learning.cli.main import main
 from robot_learning.control.design import nominal_version
-from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal
+from robot_learning.control.recorder import Recorder
+from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Request
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
 from robot_learning.workflows.evaluate import evaluate, score, unseen_passes
+from robot_learning.workflows.loop import Loop
 from robot_learning.workflows.train import train
 from robot_learning.workflows.trials import run_guarded
 
@@ -157,3 +159,26 @@ def test_a_car_that_loses_its_sensors_is_braked(bundled_run):
         for tick in range(3, 150):
             bench.plant.step(bench.guard.blind(tick * run.rig.dt))
         assert np.hypot(*bench.plant.true_state()[3:5]) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"), [("segway", 1), ("segway", 5), ("helicopter", 1), ("cartpole", 1), ("car", 1)]
+)
+def test_episodes_follow_one_another_with_nobody_to_put_the_robot_back(bundled_run, name, seed):
+    """As over ROS. The version is the unlearned one, whose episodes end furthest from rest."""
+    rig = bundled_run(name).rig
+    task, loop, tick = build_task(rig), Loop(rig, nominal_version(rig)), 0
+    recorder = Recorder(rig, loop.expert, task)
+    with closing(build_plant(rig.setup, rig.robot, seed)) as plant:
+        plant.reset(task.start, np.random.default_rng(0))
+        for episode in (1, 2):
+            ask_from = tick + (episode - 1) * 3 / rig.dt
+            while recorder.episode != episode or not recorder.finished:
+                step = loop.step(tick * rig.dt, plant.measure())
+                assert not step.fault
+                plant.step(step.sent)
+                recorder.hear(step)
+                if (tick := tick + 1) > ask_from:
+                    recorder.request(Request(episode, seed, 0, 0.0, 0))
+            assert task.ready(recorder.steps[0].state)
+            assert np.abs(recorder.steps[0].state[rig.robot.pose_size : rig.robot.measured_size]).max() < 0.5

@@ -64,8 +64,8 @@ class Recorder:
             self.steps.append(step)
             self.finished = holding or step.stamp >= self._end - 1.5 * self._rig.dt
             if self.finished and expert.target:
-                expert.stay(self._task.rest_after(expert.target.states[-1]))
+                expert.stay(self._task.rest_after(expert.target.states[-1], step.state))
         if holding and expert.target:
             expert.follow(None, 0.0)
         elif not holding and not expert.target:
-            expert.stay(self._task.rest_after(step.desired))
+            expert.stay(self._task.rest_after(step.desired, step.state))

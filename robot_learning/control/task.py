@@ -47,6 +47,6 @@ class Task(ABC):
         """Return whether an episode can begin in this measured state."""
         return True
 
-    def rest_after(self, state: Array) -> Array:
-        """Return the state to wait in, after a motion that has ended in this one."""
-        return state
+    def rest_after(self, end: Array, state: Array) -> Array:
+        """Return the state to wait in, after a target that ends in `end` has left the robot in `state`."""
+        return end

@@ -36,5 +36,5 @@ class GoalTask(Task):
         errors = self._rig.dynamics.difference(state, self.start)[0].reshape(2, -1)
         return bool((np.abs(errors) < [[NEAR], [SLOW]]).all())
 
-    def rest_after(self, state: Array) -> Array:
+    def rest_after(self, end: Array, state: Array) -> Array:
         return self.start

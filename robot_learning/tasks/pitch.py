@@ -33,3 +33,7 @@ class PitchTask(JointTask):
     ) -> Reference:
         states = super().episode(rng, rest, start, probing).states
         return Reference(states + np.array([rest[0] - states[0, 0], 0, 0, 0]), self._rig.dt, start)
+
+    def rest_after(self, end: Array, state: Array) -> Array:
+        """Racing back to where the pass began would tip it over."""
+        return self._robot.braking(state, self._rig.dt)[-1]

@@ -29,7 +29,8 @@ def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episod
     request, rest, earlier, waiting, counted = learner.request(), task.start, learner.version, 0, 0
     if request.episode > 1:
         last, envelope = learner.run.episode(request.episode - 1).streams, Envelope(rig.robot, rig.dt)
-        rest = task.rest_after(rig.robot.braking(last["desired"][-1], rig.dt)[-1]).clip(envelope.lower, envelope.upper)
+        end = rig.robot.braking(last["desired"][-1], rig.dt)[-1]
+        rest = task.rest_after(end, last["state"][-1]).clip(envelope.lower, envelope.upper)
         if last["fault"][-1] and rig.robot.objective:  # It is put back, as a person would.
             rest = task.start
         if not rig.robot.pauses:
