@@ -14,9 +14,11 @@ from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_allclose
 
 import robot_learning as rl
+from robot_learning.config.loading import load_setup
 from robot_learning.control import clf
 from robot_learning.control.lqr import quadratics
 from robot_learning.control.published import first_version
+from robot_learning.control.rig import Rig
 from robot_learning.learning.certificate import certify
 from robot_learning.methods.daclyf import fit_residuals, trust
 from robot_learning.methods.local_dpi import constrained_expert, fit_local
@@ -30,14 +32,11 @@ UNFILTERED = {"control": {"tube": 5}, "limits": {"effort_rate": 1e4}}
 A, B = np.array([[1, 0.1], [0, 0.95]]), np.array([[0], [0.1]])
 
 
-def tested(run, number):
-    rig, version = run.rig, run.version(number)
+def tried(run, version=None):
+    rig, version = run.rig, version or run.version()
     with closing(build_plant(rig.setup, rig.robot, run.seed)) as plant:
         one = unseen_passes(build_task(rig), run.seed, run.model, run.model)[0]
         return score(rig, [run_guarded(rig, plant, version, 1.0, one)])
-
-
-tested.__test__ = False
 
 
 def trained(tmp_path, name, **sections):
@@ -96,13 +95,18 @@ def test_dpi_as_published_lowers_the_cost_of_hovering(tmp_path, method, episodes
     learning = {"method": method, "episodes": episodes, "plants": 2}
     run = trained(tmp_path, "helicopter", task={"kind": "hover", "duration": 4}, learning=learning, **UNFILTERED)
     assert len(run.last_update().lineage) == 5
-    assert tested(run, None)["cost"] < tested(run, 0)["cost"] / (3 if method == "local_dpi" else 1.2)
+    assert tried(run)["cost"] < tried(run, run.version(0))["cost"] / (3 if method == "local_dpi" else 1.2)
     assert_allclose(run.model.weights, run.rig.robot.parameters.nominal)
 
 
 def test_the_clf_has_the_papers_constants_and_its_closed_form_solves_the_qp():
     P, alpha = clf.lyapunov_matrix()
     assert_allclose([*P.ravel(), alpha], [17.32, 1, 1, 0.1732, 0.0575], rtol=1e-3)
+    rig = Rig(load_setup("segway"))
+    policy, home = clf.ClfPolicy(rig, first_version(rig)), rig.robot.home[None]
+    assert policy.terms(home + np.array([0, 0.01, 0, 0.1]), home, home).pd == pytest.approx(
+        3.2 * 0.01 + 0.1 * 0.1, rel=0.01
+    )
     assert [trust(1), trust(20), trust(30)] == pytest.approx([0.01, 0.99, 0.99])
     rng = np.random.default_rng(0)
     for _ in range(20):
@@ -124,10 +128,12 @@ def test_the_networks_separate_what_the_input_does_from_the_rest():
     assert np.abs(clf.network(weights, "b", x) - x**2).mean() < 0.03
 
 
-def test_daclyf_beats_its_pd_and_the_default_beats_it(tmp_path, bundled_run):
+def test_daclyf_repairs_the_given_models_qp_and_the_default_beats_it(tmp_path, bundled_run):
     run = trained(tmp_path, "segway", learning={"method": "daclyf", "episodes": 20, "epochs": 8}, **UNFILTERED)
-    error = tested(run, None)["rms_error"]
-    assert tested(bundled_run("segway"), None)["rms_error"] < error < tested(run, 0)["rms_error"] / 1.5
+    learned = run.version()
+    given = replace(learned, policy={k: v * (k == "clf_trust") for k, v in learned.policy.items()})
+    errors = [tried(run, version)["rms_error"] for version in (learned, given)]
+    assert tried(bundled_run("segway"))["rms_error"] < errors[0] < errors[1] / 2
     assert np.isfinite(run.policy(np.full((3, run.policy.observation_size), 1e30))).all()
 
 
@@ -135,7 +141,7 @@ def test_daclyf_beats_its_pd_and_the_default_beats_it(tmp_path, bundled_run):
 def test_batch_identification_fits_once_and_dagger_explores_half_of_each_episode(tmp_path, method, lineage):
     run = trained(tmp_path, "helicopter", learning={"method": method, "batch": 2, "episodes": 3})
     assert run.last_update().lineage[:3] == lineage
-    assert tested(run, None)["rms_error"] < 0.012
+    assert tried(run)["rms_error"] < 0.012
     halves = np.abs(np.diff(run.episode(3).streams["sent"], axis=0))[:-1].reshape(2, -1).mean(axis=1)
     assert (halves[0] > 2 * halves[1]) == (method == "model_dagger")
 

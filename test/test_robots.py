@@ -14,6 +14,7 @@ from robot_learning.control.design import nominal_version
 from robot_learning.control.recorder import Recorder
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Request
 from robot_learning.runs.run import Run
+from robot_learning.simulation.driver import Driven
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
 from robot_learning.workflows.evaluate import evaluate, score, unseen_passes
@@ -182,3 +183,20 @@ def test_episodes_follow_one_another_with_nobody_to_put_the_robot_back(bundled_r
                     recorder.request(Request(episode, seed, 0, 0.0, 0))
             assert task.ready(recorder.steps[0].state)
             assert np.abs(recorder.steps[0].state[rig.robot.pose_size : rig.robot.measured_size]).max() < 0.5
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_the_segway_learns_though_its_commands_arrive_at_uneven_times(bundled_run, tmp_path, monkeypatch, seed):
+    step, rng, late, last = Driven.step, np.random.default_rng(0), 0, None
+
+    def unevenly(plant, command):
+        nonlocal late, last
+        late = max(late - 1, 0) or rng.integers(1, 5) * (rng.random() < 0.15)
+        last = last if late and last is not None else command
+        step(plant, last)
+
+    rig = bundled_run("segway").rig
+    monkeypatch.setattr(Driven, "step", unevenly)
+    episodes = [episode for episode, _ in train(rig, tmp_path, seed, 3)]
+    assert episodes[1].streams["version"].min() == 1
+    assert max(rig.rms_error(episode) for episode in episodes) < 0.003

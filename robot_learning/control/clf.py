@@ -23,7 +23,7 @@ from robot_learning.records.version import Version
 
 RAPID, SLACK_WEIGHT, SMOOTHING = 0.1, 1.0, 10.0
 """ε, C and H."""
-PD_GAINS = np.array([3.2, 0.1]) * 164.0
+PD_GAINS = np.array([3.2, 0.1]) * 435.0
 """From error and its rate to acceleration; on the Segway, 3.2 and 0.1 to its input."""
 
 

@@ -50,14 +50,20 @@ def cost_weights(rig: Rig, bandwidth: float) -> dict[str, Array]:
     }
 
 
-def _weights(rig: Rig, delay: float, share: float, holding: bool = False) -> dict[str, Array]:
+def _weights(rig: Rig, model: Model, share: float, holding: bool = False) -> dict[str, Array]:
     """Return the cost for a share of the full bandwidth."""
+    full, n = full_bandwidth(rig, model.delay), len(rig.robot.coordinates)
     if not (objective := rig.robot.objective):
-        return cost_weights(rig, share * full_bandwidth(rig, delay))
+        return cost_weights(rig, share * full)
+    inputs, cruise = objective.inputs, objective.cruise
+    if rig.goal is None:  # However strong a motor is, a loop faster than the full bandwidth has no margin left.
+        about = Tracking(*rig.dynamics.feedforward(cruise, cruise, cruise, rig.calm, rig.timing, model.weights))
+        pose, rates = np.maximum(objective.errors, objective.holding)[: 2 * n].reshape(2, n)
+        inputs = np.maximum(inputs, (pose / full**4 + rates / full**2) @ about.response[:n] ** 2) / share**4
     return {
         "error_weights": objective.holding if holding else objective.errors + objective.steadiness,
         "acceleration_weights": np.zeros(rig.robot.rate_size),
-        "input_weights": objective.inputs / (share**4 if rig.goal is None else 1),
+        "input_weights": inputs,
     }
 
 
@@ -145,12 +151,12 @@ def design_version(
     """
     robot, objective = rig.robot, rig.robot.objective
     cruise, share = objective.cruise if objective else robot.home, share or (1.0 if number else NOMINAL_BANDWIDTH)
-    weights = _weights(rig, model.delay, share)
+    weights = _weights(rig, model, share)
     moving = regulate(rig, model, weights, cruise)
     hold = regulate(
         rig,
         model,
-        _weights(rig, model.delay, HOLDING_BANDWIDTH, holding=True),
+        _weights(rig, model, HOLDING_BANDWIDTH, holding=True),
         cruise if rig.goal is None else robot.home,
     )
     if estimator_gains is None:
@@ -163,7 +169,7 @@ def design_version(
         "step_error": np.zeros(robot.error_size),
     }
     if objective and rig.goal is None:
-        holding = _weights(rig, model.delay, share, holding=True)
+        holding = _weights(rig, model, share, holding=True)
         control["holding_error_weights"], control["hold_trim"] = holding["error_weights"], hold.trim
         control["holding_terminal_value"] = regulate(rig, model, holding, cruise).value
     if objective:

@@ -45,6 +45,7 @@ class Governor:
     def adopt(self, version: Version, holding: bool = False) -> None:
         """Take a version's model and cost. The reference goes on from where it is."""
         weights = {name: self._thrift * version.control[name] for name in ("input_weights", "terminal_value")}
+        weights = {} if holding else weights
         self._planner.adopt(replace(version, control=version.control | weights), holding)
         solver, control = self._planner.solver, version.control
         solver.problem.limits[:] = self._share * self._rig.robot.usable_inputs(

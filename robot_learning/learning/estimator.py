@@ -61,10 +61,11 @@ def likeliest_gains(rig: Rig, version: Version, sensing: Sensing, episode: Episo
         settled = innovations[round(SETTLING * len(expected)) :, : 2 * len(rig.robot.coordinates)]
         return float(np.nan_to_num(np.log(np.mean(settled**2, axis=0) + 1e-30).sum(), nan=np.inf))
 
-    # A model that has seen only the probing will be more surprised by the task than it was by that.
-    levels = surprises(rig) if episode.streams["version"][-1] else [s for s in surprises(rig) if s >= SURPRISES[0]]
-    candidates = [kalman_gains(rig, sensing, level) for level in levels]
-    return min([*candidates, observer_gains(rig, 0.2)], key=surprise)
+    # A model that has seen only the probing will be more surprised by the task than it was by that. And the
+    # likeliest gains of all would chase commands that came late, which leaves the loop no margin.
+    least = 0 if episode.streams["version"][-1] else SURPRISES[0]
+    levels = [level for level in surprises(rig) if least <= level <= SURPRISES[-2]]
+    return min([*(kalman_gains(rig, sensing, level) for level in levels), observer_gains(rig, 0.1)], key=surprise)
 
 
 def step_error(rig: Rig, gains: Array, misses: Array) -> Array:

@@ -57,6 +57,7 @@ class CustomRobot(Jointed):
     """The joints that follow the reference. The others rest at `task.home`."""
     lengths: ClassVar[Sequence[str]] = ()
     """The joints that are in metres."""
+    largest_wave = 1.0
     top_speed, top_acceleration = 3.0, 3.0
     """Of every joint [1/s, 1/s²], unless the config gives less."""
 

@@ -41,7 +41,7 @@ class Segway(CustomRobot):
     motors: ClassVar[dict[str, float]] = {"voltage": 1.0}
     guesses: ClassVar[dict[str, Range]] = {name: (value, 0.07 * abs(value)) for name, value in PUBLISHED.items()}
     follows, lengths = ("pitch",), ("travel",)
-    top_speed, top_acceleration, pauses = 6.0, 8.0, False
+    top_speed, top_acceleration, pauses = 6.0, 40.0, False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -50,13 +50,15 @@ class Segway(CustomRobot):
         self.limits = replace(self.limits, acceleration=np.minimum(self.limits.acceleration, [1.0, np.inf]))
         self.objective = replace(
             self.objective,
-            errors=np.array([0, 1e4, 0, 10]),
+            errors=np.array([0, 1e4, 0, 2]),
             steadiness=np.array([1e-6, 0, 1e-4, 0]),
-            holding=np.array([100, 1e3, 100, 10]),
+            holding=np.array([5, 1e3, 5, 1]),
             inputs=np.array([3.0]),
             horizon=0.4,
-            probing=np.array([0.03]),
+            # The wiggle in the target does the probing. Steps of a motor this strong spoil the fit if one comes late.
+            probing=np.array([0.003]),
             probing_period=0.05,
+            thrift=0.001,
         )
 
     def rest(self, span: Array) -> Array:

@@ -61,6 +61,6 @@ def tune_nominal(rig: Rig, plant: Plant, sensing: Sensing, passes: list[Pass]) -
 
 
 def tune_oracle(rig: Rig, plant: Plant, truth: Model, sensing: Sensing, passes: list[Pass]) -> Tuning:
-    """Return the best tuning of the true model, among those that a learned version can have."""
+    """Return the best tuning of the true model, among those that a learned version can have, and faster ones."""
     tunings = [(1.0, "kalman", level) for level in surprises(rig)] + [(1.0, "plain", 0.2)] * bool(rig.robot.objective)
     return _best(rig, plant, truth, sensing, tunings, passes if rig.robot.objective else passes[:1])
