@@ -42,4 +42,4 @@ bench: install
 	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/arm.py
 	$(BIN)/python benchmarks/robots.py --curves docs/robots.png
-	$(BIN)/python benchmarks/methods.py --epochs 50 --curves docs/methods.png
+	$(BIN)/python benchmarks/methods.py --epochs 70 --curves docs/methods.png
