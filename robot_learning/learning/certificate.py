@@ -50,8 +50,9 @@ def halving_steps(rig: Rig, version: Version) -> int | None:
     errors = starts = np.eye(robot.error_size)[
         :, [*robot.tracked, *(len(robot.coordinates) + i for i in robot.tracked)]
     ]
+    adrift = robot.objective.adrift if robot.objective else False  # The reference takes these from the robot.
     for steps in range(1, round(LONGEST_WINDOW / rig.dt) + 1):
-        errors = lqr.closed @ errors
+        errors = np.where(np.reshape(adrift, (-1, 1)), 0, lqr.closed @ errors)
         if scipy.linalg.eigvalsh(errors.T @ lqr.value @ errors, starts.T @ lqr.value @ starts)[-1] <= DECAY:
             return steps
     return None

@@ -59,7 +59,8 @@ def certified(rig: Rig, certificate: Mapping[str, Any] | None) -> str:
     """Return the certificate in words."""
     if not certificate:
         return (
-            "No certificate: that takes a motion to follow, and a whole episode on a learned version before the last."
+            "No certificate: that takes a motion to follow, a whole episode on a learned version before the last, "
+            "and a model by which V halves within 2 s."
         )
     bound, worst, unit = 1e3 * certificate["bound"], 1e3 * certificate["worst_error"], rig.robot.error_unit
     return (
