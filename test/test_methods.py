@@ -129,7 +129,7 @@ def test_the_networks_separate_what_the_input_does_from_the_rest():
 
 
 def test_daclyf_repairs_the_given_models_qp_and_the_default_beats_it(tmp_path, bundled_run):
-    run = trained(tmp_path, "segway", learning={"method": "daclyf", "episodes": 20, "epochs": 8}, **UNFILTERED)
+    run = trained(tmp_path, "segway", learning={"method": "daclyf", "episodes": 20, "epochs": 20}, **UNFILTERED)
     learned = run.version()
     given = replace(learned, policy={k: v * (k == "clf_trust") for k, v in learned.policy.items()})
     errors = [tried(run, version)["rms_error"] for version in (learned, given)]

@@ -202,10 +202,10 @@ class Guard:
             - Tracking(*self._track(state, state, state, self._estimate.disturbance)).demand @ excess / self._rig.dt
         )
 
-    def _slip(self, rest: Array) -> Array:
-        """Return how the model leaves a state of rest in one step, under its feed-forward."""
-        held = Tracking(*self._track(rest, rest, rest, self._estimate.disturbance))
-        return self._difference(self._step(rest, held.feedforward, held.context)[0], rest)[0]
+    def _slip(self, now: Array, following: Array) -> Array:
+        """Return by how much the model misses the next of two states, under its feed-forward."""
+        along = Tracking(*self._track(now, now, following, self._estimate.disturbance))
+        return self._difference(self._step(now, along.feedforward, along.context)[0], following)[0]
 
     def _brake(self) -> _Choice:
         rig, estimate, time = self._rig, self._estimate, self._stamp + self.version.delay
@@ -214,8 +214,10 @@ class Guard:
             self._hold = self._hold if np.abs(error[rig.robot.tracked]).max() <= rig.config.control.tube else None
         self._hold = self._hold or Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt, time)
         now, following, control = *self._hold.sample(time, 2), self.version.control
-        # Without a motor for each coordinate no feed-forward holds the rest exactly, so lean against what it leaves.
-        trim = control["hold_trim"] @ self._slip(self._hold.states[-1]) if "hold_trim" in control else 0.0
+        # Without a motor for each coordinate no feed-forward is exact, so lean against what it leaves: all along a
+        # vehicle's stop, which is long and smooth, and otherwise only at its end.
+        stretch = (now, following) if rig.robot.lags else (self._hold.states[-1],) * 2
+        trim = control["hold_trim"] @ self._slip(*stretch) if "hold_trim" in control else 0.0
         tracking = Tracking(*self._track(estimate.state, now, following, estimate.disturbance))
         asked = tracking.feedforward + trim + tracking.demand @ (control["hold_gains"] @ tracking.error)
         return _Choice(
