@@ -34,5 +34,6 @@ def draw_motion(rig: Rig, episode: Episode) -> Figure | None:
     for row, pose in zip(rows, poses, strict=True):
         for line in pose:
             axes.plot(line[first], line[second], color=times.to_rgba(row * rig.dt), linewidth=1.6)
-    figure.colorbar(times, ax=axes, label="time [s]")
+    # With this few bands the bar is drawn, and not embedded as an image.
+    figure.colorbar(times, ax=axes, label="time [s]", boundaries=np.linspace(0, episode.seconds, POSES), format="%.1f")
     return figure
