@@ -105,13 +105,13 @@ def episodes_needed(task: str, curve: list[tuple[int, float, int]]) -> int:
 
 
 def against_trpo(task: str, seed: int) -> Figures:
-    """Episodes to a fixed cost."""
+    """Episodes to a fixed cost. The ratio is zero if DPI never gets there."""
     runs = {name: descent(task, name, steps, seed) for name, steps in STEPS.items()}
     needed = {name: episodes_needed(task, curve) for name, curve in runs.items()}
     return {
         **{f"{name}: episodes to a cost of {FIXED_COST[task]}": count for name, count in needed.items()},
         **{f"{name}: cost after {curve[-1][0]}": curve[-1][1] for name, curve in runs.items()},
-        "TRPO's episodes / DPI's": needed["TRPO"] / needed["DPI"],
+        "TRPO's episodes / DPI's": needed["TRPO"] / needed["DPI"] * (needed["DPI"] <= STEPS["DPI"]["episodes"]),
         "aborts": runs["DPI"][-1][2],
         **{name: [point[:2] for point in curve] for name, curve in runs.items()},
     }
