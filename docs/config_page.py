@@ -5,8 +5,9 @@ import typing
 from collections.abc import Iterator
 from pathlib import Path
 
-from robot_learning.config.kinds import GOAL_DEFAULTS, KIND_DEFAULTS, kinds_of
-from robot_learning.config.schema import Config, Section
+from robot_learning.config.fields import Section
+from robot_learning.config.kinds import COMMANDS, GOAL_DEFAULTS, KIND_DEFAULTS, kinds_of
+from robot_learning.config.schema import Config
 
 INTRODUCTION = """\
 # The config
@@ -40,6 +41,7 @@ kinds is for all. A key of another kind is an error.
 
 
 DEFAULTS = KIND_DEFAULTS | {"with a goal": GOAL_DEFAULTS}
+DEFAULTS |= {f"{kind} with {mode}": keys for kind, modes in COMMANDS.items() for mode, keys in modes.items()}
 
 
 def _code(value: object) -> str:
@@ -54,7 +56,7 @@ def _sections(section: type[Section], prefix: str = "") -> Iterator[str]:
         ]
         if kinds:
             inner += _sections(kinds[0], f"{prefix}{name}.")
-        else:
+        if field.description:
             key, only = prefix + name, kinds_of(field)
             usual = "required" if field.is_required() else "" if field.default is None else _code(field.default)
             own = {kind: _code(keys[key]) for kind, keys in DEFAULTS.items() if key in keys}

@@ -21,6 +21,7 @@ KIND_DEFAULTS: dict[str, dict[str, Any]] = {
         "sim.mass": (0.8, 1.2),
         "sim.motor_gain": (0.75, 1.25),
         "sim.lag": (0.03, 0.08),
+        "sim.servo_lag": (0.1, 0.16),
         "sim.delay_steps": (1, 1),
         "sim.position_noise": 0.01,
         "sim.velocity_noise": 0.02,
@@ -36,6 +37,7 @@ KIND_DEFAULTS: dict[str, dict[str, Any]] = {
         "ros.command_topic": "/commands",
         "sim.mass": (0.85, 1.3),
         "sim.lag": (0.04, 0.15),
+        "sim.servo_lag": (0.08, 0.2),
         "sim.delay_steps": (1, 1),
         "sim.position_noise": 0.005,
         "sim.velocity_noise": 0.02,
@@ -52,6 +54,14 @@ KIND_DEFAULTS: dict[str, dict[str, Any]] = {
 """The kinds, with the defaults in which each differs from an arm. `class` is a user's own."""
 GOAL_DEFAULTS = {"control.tube": 1.5, "control.abort_error": 10.0}
 """With `task.goal`. About a swing, the tube is this wide only in the directions that are easy to correct."""
+COMMANDS: dict[str, dict[str, dict[str, Any]]] = {
+    "arm": {mode: {"ros.command_topic": f"/forward_{mode}_controller/commands"} for mode in ("velocity", "position")},
+    "car": {"velocity": {"ros.command_message": "twist"}},
+    "helicopter": {"rates": {}},
+}
+"""What a kind's driver can take other than `effort`, with the defaults that go with it."""
+MESSAGES = {"twist": "velocity", "ackermann": "velocity", "mavros": "rates"}
+"""The command that each message other than an array carries."""
 
 
 def family(kind: str) -> str:

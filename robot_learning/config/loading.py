@@ -11,9 +11,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from robot_learning.config.description import read_description
-from robot_learning.config.kinds import GOAL_DEFAULTS, KIND_DEFAULTS, family, kinds_of
-from robot_learning.config.schema import Config, Section
+from robot_learning.config.description import Fetch, load_description
+from robot_learning.config.kinds import COMMANDS, GOAL_DEFAULTS, KIND_DEFAULTS, MESSAGES, family, kinds_of
+from robot_learning.config.fields import Section
+from robot_learning.config.schema import Config
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
 
@@ -105,6 +106,8 @@ def _explain(problems: Sequence[Mapping[str, Any]]) -> str:
     section: type[Section] = Config
     path = []
     for part in problem["loc"]:
+        if isinstance(part, int) and section is not Config and path[-1] not in section.model_fields:
+            continue  # An entry of a list of sections.
         if part not in section.model_fields:
             break
         path.append(part)
@@ -136,14 +139,21 @@ def _for_its_kind(path: Path, config: Config) -> Config:
                 raise InputError(f"{path}: `{name}.{key}` is only for the kind {' or '.join(kinds)}. Remove it.")
     if kind == "arm" and not config.robot.urdf:
         raise InputError(f"{path}: `robot.urdf` is missing; add it. A URDF or xacro file.")
-    for key, value in (KIND_DEFAULTS[kind] if config.task.goal is None else GOAL_DEFAULTS).items():
+    command, commands = config.robot.command, {"effort": {}, **COMMANDS.get(kind, {})}
+    if command not in commands:
+        raise InputError(f"{path}: `robot.command`: for the kind {kind}, choose from {', '.join(commands)}.")
+    if (carried := MESSAGES.get(config.ros.command_message, command)) != command:
+        raise InputError(f"{path}: `ros.command_message`: that message goes with `robot.command: {carried}`.")
+    if config.ros.holding_controller and not config.ros.hand_back_service:
+        data["ros"]["hand_back_service"] = "/controller_manager/switch_controller"
+    for key, value in ((KIND_DEFAULTS[kind] if config.task.goal is None else GOAL_DEFAULTS) | commands[command]).items():
         section, name = key.split(".")
         data.setdefault(section, {}).setdefault(name, value)
     return Config.model_validate(data)
 
 
-def load_setup(source: str | Path) -> Setup:
-    """Read a YAML file, or the bundled config of that name.
+def load_setup(source: str | Path, fetch: Fetch | None = None) -> Setup:
+    """Read a YAML file, or the bundled config of that name. `fetch` reads a URDF from a topic.
 
     Raises:
         InputError: With the file, the key and the remedy.
@@ -164,13 +174,11 @@ def load_setup(source: str | Path) -> Setup:
     except ValidationError as error:
         raise InputError(f"{path}: {_explain(error.errors())}") from error
 
-    def locate(key: str, name: Path) -> Path:
-        located = path.parent / name.expanduser()
-        if not located.is_file():
-            raise InputError(f"{path}: `{key}`: there is no file {located}. Paths are relative to the config.")
-        return located
-
-    robot = config.robot
-    urdf = read_description(locate("robot.urdf", robot.urdf), robot.xacro_arguments) if robot.urdf else ""
-    reference = locate("task.reference", config.task.reference) if config.task.reference else None
+    robot, reference = config.robot, config.task.reference and path.parent / config.task.reference.expanduser()
+    if reference and not reference.is_file():
+        raise InputError(f"{path}: `task.reference`: there is no file {reference}. Paths are relative to the config.")
+    try:
+        urdf = load_description(robot.urdf, path.parent, robot.xacro_arguments, fetch) if robot.urdf else ""
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: `robot.urdf`: {error}") from error
     return Setup(path, config, urdf, read_input(reference, max_megabytes=200) if reference else None)

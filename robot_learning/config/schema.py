@@ -3,59 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from robot_learning.config.fields import (ARM, CAR, HELICOPTER, JOINTED, VEHICLES, Draw, Factor, Interval, NonNegative, Number, PerJoint, Pose, Positive, Section, any_case, as_range, ordered)
 from robot_learning.config.kinds import checked_kind, family, kinds_of, only
+from robot_learning.config.wiring import LogSection, PerceptionSection, RosSection
 
 MAX_DELAY = 0.05
 """The longest delay from command to effect that a model can hold [s]."""
-
-
-def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] > pair[1]:
-        raise ValueError("the lower end comes first")
-    return pair
-
-
-def _number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("a number is needed")
-    return value
-
-
-def _range(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else (value, value)
-
-
-_any_case = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Number = Annotated[float, BeforeValidator(_number)]
-Positive = Annotated[Number, Field(gt=0)]
-NonNegative = Annotated[Number, Field(ge=0)]
-Interval = Annotated[tuple[Number, Number], AfterValidator(_ordered)]
-Draw = Annotated[tuple[NonNegative, NonNegative], BeforeValidator(_range), AfterValidator(_ordered)]
-Factor = Annotated[tuple[Positive, Positive], BeforeValidator(_range), AfterValidator(_ordered)]
-Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
-PerJoint = Positive | list[Positive] | dict[str, Positive]
-"""One value for all joints, a list in the order of `robot.joints`, or values by joint name."""
-Pose = Number | list[Number] | dict[str, Number]
-ARM, JOINTED = only("arm"), only("arm", "segway", "class")
-HELICOPTER, CAR, VEHICLES = only("helicopter"), only("car"), only("helicopter", "car")
-
-
-class Section(BaseModel):
-    """A mapping in the config. Keys take any letter case, and an empty key means its default."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _normalise(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        keys = [str(key).strip().lower() for key in data]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise ValueError(f"`{repeated[0]}` is given twice; keep one")
-        return {key: value for key, value in zip(keys, data.values(), strict=True) if value is not None}
 
 
 class Tool(Section):
@@ -76,7 +31,11 @@ class RobotSection(Section):
     kind: Annotated[str, AfterValidator(checked_kind)] = Field(
         description="`arm` (any fixed-base URDF), `helicopter`, `car`, `segway`, or your own `module:Class`."
     )
-    urdf: Annotated[Path | None, ARM] = Field(default=None, description="A URDF or xacro file. An arm needs one.")
+    urdf: Annotated[str | None, ARM] = Field(
+        default=None,
+        description="A URDF or xacro file, `package://name/path`, or a topic that ends in `robot_description`. "
+        "An arm needs one.",
+    )
     xacro_arguments: Annotated[dict[str, str | bool], ARM] = Field(
         default={}, description="Values for the xacro file's arguments."
     )
@@ -87,12 +46,17 @@ class RobotSection(Section):
         "that mimics no other. The rest are locked at zero, or at the limit nearest to it.",
     )
     passive: Annotated[list[str], ARM] = Field(default=[], description="Those of `joints` that have no motor.")
-    command: Annotated[Annotated[Literal["effort"], _any_case], ARM] = Field(
-        default="effort", description="What the driver takes."
+    command: Annotated[
+        Literal["effort", "velocity", "position", "rates"], any_case, only("arm", "helicopter", "car")
+    ] = Field(
+        default="effort",
+        description="What the driver takes. An arm's `effort`, `velocity` or `position`. A vehicle's raw inputs are "
+        "`effort`; a car's `velocity` is speed and steering; a helicopter's `rates` are body rates and thrust.",
     )
     driver_adds_gravity: Annotated[bool | None, ARM] = Field(
         default=None,
-        description="Whether the driver adds the URDF's gravity torque. Hardware has no default; else false.",
+        description="Whether the driver adds the URDF's gravity torque to efforts. On hardware there is no default; "
+        "else false.",
     )
     rate_hz: Number = Field(default=200.0, ge=20, le=2000, description="The rate of the driver's state messages [Hz].")
     delay: Number = Field(
@@ -121,7 +85,21 @@ class LimitsSection(Section):
     velocity: Annotated[PerJoint | None, JOINTED] = Field(default=None, description="Speed [rad/s, or m/s].")
     acceleration: Annotated[PerJoint | None, JOINTED] = Field(
         default=None,
-        description="For references and braking [rad/s², or m/s²]. Default: from the effort left by gravity.",
+        description="For references, braking, and position and velocity commands [rad/s², or m/s²]. "
+        "Default: from the effort left by gravity.",
+    )
+    jerk: Annotated[PerJoint | None, ARM] = Field(
+        default=None,
+        description="For position and velocity commands [rad/s³, or m/s³]. Default: the acceleration in 20 ms.",
+    )
+    workspace: Annotated[dict[Annotated[Literal["x", "y", "z"], any_case], Interval], ARM] = Field(
+        default={},
+        description="The free space: a range along any of the root link's `x`, `y` and `z` that the whole arm stays "
+        "in [m]. Without `z`, the floor is at the root link, unless the arm hangs below that.",
+    )
+    clearance: Annotated[NonNegative | None, ARM] = Field(
+        default=None,
+        description="How far links reach from the lines between their joints [m]. Default: 5% of the arm's length.",
     )
     effort: PerJoint | None = Field(default=None, description="Command [N·m, or N, or the input's own unit].")
     effort_rate: PerJoint | None = Field(
@@ -132,7 +110,7 @@ class LimitsSection(Section):
 class TaskSection(Section):
     """What the robot is to follow."""
 
-    kind: Annotated[Literal["funnel", "hover", "line", "race"] | None, _any_case, VEHICLES] = Field(
+    kind: Annotated[Literal["funnel", "hover", "line", "race"] | None, any_case, VEHICLES] = Field(
         default=None,
         description="A helicopter's `funnel` or `hover`. A car follows the centre `line`, or finds its own to `race`.",
     )
@@ -148,7 +126,8 @@ class TaskSection(Section):
     )
     home: Annotated[Pose | None, JOINTED] = Field(
         default=None,
-        description="Where moves start and end [rad, or m]. Default: the middle of the limits, or a Segway's balance.",
+        description="Where moves start and end [rad, or m]. Default: the middle of the limits, "
+        "the clearest pose in `limits.workspace`, or a Segway's balance.",
     )
     duration: Annotated[Number, only("arm", "helicopter", "segway", "class")] = Field(
         default=5.0, ge=2, le=600, description="The length of a random move, a hover, or a try at a goal [s]."
@@ -170,10 +149,10 @@ class TaskSection(Section):
 class ControlSection(Section):
     """The expert, and the tube that the policy must keep to."""
 
-    expert: Annotated[Literal["ilqr", "lqr"], _any_case, ARM] = Field(
+    expert: Annotated[Literal["ilqr", "lqr"], any_case, ARM] = Field(
         default="ilqr",
         description="`ilqr` plans within the limits; `lqr` is time-varying LQR about the reference. "
-        "With passive joints it is always `ilqr`.",
+        "With passive joints it is always `ilqr`, and with position or velocity commands `lqr`.",
     )
     bandwidth: Annotated[Positive | None, ARM] = Field(
         default=None,
@@ -187,7 +166,7 @@ class ControlSection(Section):
 class LearningSection(Section):
     """The episodic learner."""
 
-    method: Annotated[Literal["dpi", "model_dagger", "batch", "local_dpi", "robust_dpi", "daclyf"], _any_case] = Field(
+    method: Annotated[Literal["dpi", "model_dagger", "batch", "local_dpi", "robust_dpi", "daclyf"], any_case] = Field(
         default="dpi", description="`dpi` is this package's. The others are published methods; see docs/methods.md."
     )
     episodes: int = Field(default=6, ge=1, le=100_000, strict=True, description="Passes of the reference, in total.")
@@ -207,26 +186,6 @@ class LearningSection(Section):
     )
     expert_step: Positive = Field(default=10.0, description="The expert's trust region in those two.")
     epochs: int = Field(default=5000, ge=1, le=100_000, strict=True, description="The most for each fit of `daclyf`.")
-
-
-class RosSection(Section):
-    """The real driver's topics. The simulator never uses them."""
-
-    state_topic: Topic = Field(
-        default="/joint_states", description="`sensor_msgs/JointState`, or a vehicle's `nav_msgs/Odometry`; stamped."
-    )
-    command_topic: Topic = Field(
-        default="/forward_effort_controller/commands", description="`std_msgs/Float64MultiArray`."
-    )
-
-
-class LogSection(Section):
-    """Which columns of the robot's CSV logs hold what, in the order of `robot.joints`."""
-
-    time: str = Field(description="Stamps [s].")
-    position: list[str] = Field(description="Joint positions.")
-    velocity: list[str] = Field(default=[], description="Joint velocities.")
-    command: list[str] = Field(description="Commands.")
 
 
 class SimSection(Section):
@@ -250,13 +209,17 @@ class SimSection(Section):
     )
     delay_steps: Annotated[
         tuple[Annotated[int, Field(ge=0)], Annotated[int, Field(le=100)]],
-        BeforeValidator(_range),
-        AfterValidator(_ordered),
+        BeforeValidator(as_range),
+        AfterValidator(ordered),
     ] = Field(default=(1, 2), description="Control steps from a command to its effect.")
     position_noise: NonNegative = Field(default=5e-5, description="Standard deviation [rad, or m].")
     velocity_noise: NonNegative = Field(default=5e-3, description="Standard deviation [rad/s, or m/s].")
     attitude_noise: Annotated[NonNegative, VEHICLES] = Field(default=0.005, description="Standard deviation [rad].")
     gyro_noise: Annotated[NonNegative, VEHICLES] = Field(default=0.01, description="Standard deviation [rad/s].")
+    dropouts: NonNegative = Field(
+        default=0.02, le=1, description="The share of lost messages, of each of `perception.sensors` but the first."
+    )
+    outliers: NonNegative = Field(default=0.002, le=1, description="The share of those sensors' that are far off.")
     start_noise: Annotated[NonNegative, ARM] = Field(
         default=0.0, description="Standard deviation of each entry of the state in which it is put."
     )
@@ -267,6 +230,10 @@ class SimSection(Section):
         default=(1.0, 1.0), description="A factor on how far each link's mass lies from its joint."
     )
     lag: Annotated[Draw, VEHICLES] = Field(default=(0.0, 0.0), description="Of the rotor, or of the steering [s].")
+    servo_lag: Annotated[Factor, only("arm", "helicopter", "car")] = Field(
+        default=(0.01, 0.05),
+        description="For commands other than `effort`: the time constant with which the driver follows them [s].",
+    )
     centre_of_gravity: Annotated[NonNegative, HELICOPTER] = Field(
         default=0.01, description="The most that it is off along each axis [m]."
     )
@@ -284,7 +251,7 @@ class SimSection(Section):
         description="What no parameter explains. An arm's is a smooth torque, as a share of the torque scale. "
         "A helicopter's rotor flaps back in the airflow, which rolls and pitches it by up to this [rad/s²].",
     )
-    unmodelled_kind: Annotated[Literal["cable", "tangle"], _any_case, ARM] = Field(
+    unmodelled_kind: Annotated[Literal["cable", "tangle"], any_case, ARM] = Field(
         default="cable",
         description="`cable`: a wave in two joints' positions. `tangle`: a saturating function of all "
         "positions and speeds, which the model cannot express, so there is no oracle.",
@@ -300,6 +267,7 @@ class Config(Section):
     control: ControlSection = ControlSection()
     learning: LearningSection = LearningSection()
     ros: RosSection = RosSection()
+    perception: PerceptionSection = PerceptionSection()
     log: LogSection | None = None
     sim: SimSection = SimSection()
 

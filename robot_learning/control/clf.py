@@ -65,7 +65,7 @@ class ClfPolicy(Policy):
     def __init__(self, rig: Rig, version: Version) -> None:
         self._rig, self._version, self._model, self._limit = rig, version, rig.model(version), rig.robot.limits.input
         (self._P, self._alpha), home = lyapunov_matrix(), rig.robot.home
-        rest = Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, rig.timing, self._model.weights))
+        rest = rig.at_rest(self._model.weights)
         self._rest, self._mixer = rest.feedforward, np.linalg.inv(rest.response[rig.robot.tracked])
         self._before = np.zeros(len(self._limit))
         self.observation_size = 3 * rig.robot.state_size + len(rig.calm) + len(self._limit)
@@ -77,7 +77,7 @@ class ClfPolicy(Policy):
         rig, n, shared = self._rig, self._rig.robot.pose_size, (self._rig.timing, self._model.weights)
         rows = np.array([rig.robot.tracked, [n + i for i in rig.robot.tracked]])
         eta = rig.dynamics.difference(states, targets)[0][:, rows]
-        here = Tracking(*rig.dynamics.feedforward(states, states, states, rig.calm, *shared))
+        here = rig.at_rest(self._model.weights, states)
         (coasting,) = rig.dynamics.step(states, 0 * here.feedforward, here.context, *shared)
         drift, slope = (coasting - states - following + targets)[:, rows[1]] / rig.dt, 2 * self._P @ eta
         return Terms(

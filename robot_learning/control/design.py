@@ -20,7 +20,7 @@ from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.version import Version
 from robot_learning.robots.model import Model, Sensing
 
-NOMINAL_BANDWIDTH, HOLDING_BANDWIDTH, NOMINAL_OBSERVER = 0.5, 0.5, 0.7
+NOMINAL_BANDWIDTH, HOLDING_BANDWIDTH, NOMINAL_OBSERVER, SERVO_OBSERVER = 0.5, 0.5, 0.7, 0.2
 """As shares of the full bandwidth."""
 SURPRISES = (0.1, 0.14, 0.2, 0.3, 0.42)
 """Levels of the Kalman filter's process noise. At level s, each step's random acceleration is s times
@@ -46,7 +46,7 @@ def cost_weights(rig: Rig, bandwidth: float) -> dict[str, Array]:
     return {
         "error_weights": np.concatenate([pose, 0.5 * rates / bandwidth**2]) / tube**2,
         "acceleration_weights": rates / (tube * bandwidth**2) ** 2,
-        "input_weights": 1 / (20 * robot.limits.input) ** 2,
+        "input_weights": 1 / robot.input_scale(tube, bandwidth) ** 2,
     }
 
 
@@ -57,7 +57,7 @@ def _weights(rig: Rig, model: Model, share: float, holding: bool = False) -> dic
         return cost_weights(rig, share * full)
     inputs, cruise = objective.inputs, objective.cruise
     if rig.goal is None:  # However strong a motor is, a loop faster than the full bandwidth has no margin left.
-        about = Tracking(*rig.dynamics.feedforward(cruise, cruise, cruise, rig.calm, rig.timing, model.weights))
+        about = rig.at_rest(model.weights, cruise)
         pose, rates = np.maximum(objective.errors, objective.holding)[: 2 * n].reshape(2, n)
         inputs = np.maximum(inputs, (pose / full**4 + rates / full**2) @ about.response[:n] ** 2) / share**4
     return {
@@ -160,7 +160,8 @@ def design_version(
         cruise if rig.goal is None else robot.home,
     )
     if estimator_gains is None:
-        plain = observer_gains(rig, min(NOMINAL_OBSERVER * full_bandwidth(rig, model.delay) * rig.dt, 0.2))
+        caution = SERVO_OBSERVER if robot.servo else NOMINAL_OBSERVER
+        plain = observer_gains(rig, min(caution * full_bandwidth(rig, model.delay) * rig.dt, 0.2))
         estimator_gains = kalman_gains(rig, model.sensing, SURPRISES[-1]) if model.sensing else plain
     control = weights | {
         "terminal_value": moving.value,

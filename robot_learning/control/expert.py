@@ -44,7 +44,7 @@ class Expert:
         self._governor = Governor(rig, version) if rig.robot.objective else None
         self._horizon = self._governor.horizon if self._governor else math.ceil(HORIZON / rig.dt)
         self._regulator, self._optimiser = Planner(rig, version, self._horizon), None
-        if rig.config.control.expert == "ilqr" and not self._governor:
+        if rig.config.control.expert == "ilqr" and not (self._governor or rig.robot.servo):
             envelope = Envelope(rig.robot, rig.dt)
             self._optimiser = Planner(rig, version, self._horizon, [StateLimits(envelope.lower, envelope.upper)])
         self.target: Reference | None = None
@@ -52,6 +52,8 @@ class Expert:
         self.failure = ""
         """Why the last solve failed, if it did."""
         self._noise: Array | None = None
+        self.planned = rig.robot.home[None]
+        """The states that it last meant the robot to pass through."""
         self._value = np.zeros((rig.robot.error_size,) * 2)
         self.adopt(version)
         self.plan(Estimate(0.0, version.number, rig.robot.home, rig.calm))  # Compiles.
@@ -96,11 +98,12 @@ class Expert:
         if not (local := solver.local_expert(ahead, feedforward)):
             self.failure = "LQR about the reference has no solution."
             return None
-        value, offsets, gains = solver.value_hessian, local.offsets, local.gains
+        value, offsets, gains, self.planned = solver.value_hessian, local.offsets, local.gains, ahead
         if damping:
             about = Tracking(*rig.dynamics.feedforward(*ahead[[0, 0, 1]], rig.calm, rig.timing, solver.problem.weights))
             offsets, gains = 0 * offsets, np.broadcast_to(about.demand @ version.control["hold_gains"], gains.shape)
         if self._optimiser and (plan := self._optimise(self._optimiser, estimate, ahead, elapsed)):
+            self.planned = plan.states
             (planned_error,) = rig.dynamics.difference(plan.states[:-1], ahead[:-1])
             offsets = plan.inputs - feedforward - (gains @ planned_error[..., None])[..., 0]
         self._planned, self._value, knots = estimate.stamp, value / tube_level(rig, value), slice(self._knots)
@@ -119,8 +122,8 @@ class Expert:
     def _window(self, motion: Reference, stamp: float) -> tuple[float, Array]:
         """Return the part that a law needs. It keeps to the motion's own grid, so that it is interpolated only once."""
         dt = self._rig.dt
-        start = motion.start + math.floor((stamp - motion.start) / dt) * dt
-        return start, motion.sample(start, self._knots + math.ceil(self.version.delay / dt) + 3)
+        start = motion.start + (math.floor((stamp - motion.start) / dt) - 2) * dt
+        return start, motion.sample(start, self._knots + math.ceil(self.version.delay / dt) + 5)
 
     def _noise_from(self, step: int) -> Array:
         if self._noise is None:

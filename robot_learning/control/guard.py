@@ -1,17 +1,17 @@
 """The only source of robot commands: the policy, else the expert, else a stop.
 
 The guard estimates the state itself as well, so it can stop the robot with every other node dead.
-Stopping is braking, then holding on cautious gains with that estimate's disturbance. A stop is
-latched until `start`.
+A stop is latched until `start`.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.control.envelope import Envelope, toward
+from robot_learning.control.envelope import toward
+from robot_learning.control.fusion import build_fusion
 from robot_learning.control.lyapunov import allowed_share
+from robot_learning.control.monitor import Multiplexer, StallMonitor
+from robot_learning.control.output import Choice, build_output
 from robot_learning.control.perception import Perception
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Step
@@ -24,48 +24,30 @@ AT_REST = 0.1
 """The robot may start if it could stop within this share of the tube."""
 
 
-@dataclass(frozen=True)
-class _Choice:
-    controller: Controller
-    target: Reference
-    asked: Array
-    command: Array
-    context: Array
-    trust: float = 0.0
-    lyapunov: float = 0.0
-    filtered: float = 0.0
-
-
 class Guard:
     """For each measurement call `observe`, pass on what is heard, then `decide`."""
 
     def __init__(self, rig: Rig, version: Version) -> None:
-        self._rig, self._limits = rig, rig.robot.limits
-        self._own, self._envelope = Perception(rig, version), Envelope(rig.robot, rig.dt)
-        self._no_command, self._largest_change = np.zeros(rig.robot.input_size), self._limits.input_rate * rig.dt
-        self._leeway = np.minimum(self._largest_change, rig.robot.objective.leeway if rig.robot.objective else np.inf)
-        self._difference = rig.dynamics.difference.bind()
+        self._rig, self._limits, self.version = rig, rig.robot.limits, version
+        self._own, self._output = Perception(rig, version), build_output(rig, version)
+        self.fusion = build_fusion(rig, self._own)
+        self._monitor, self._multiplexer = StallMonitor(rig), Multiplexer(rig)
         self.engaged = self.running = False
         """Whether it sends commands at all, and whether they are the expert's and the policy's."""
         self.fault = Fault.NONE
         self._pending: Version | None = None
         self._law: Law | None = None
         self._heard: dict[type, Estimate | Law | Proposal] = {}
-        self._hold: Reference | None = None
-        self._sent: Array | None = None
-        self._steps, self._stamp, self._period, self._state = 0, -np.inf, rig.dt, rig.robot.home
-        self._estimate = Estimate(self._stamp, version.number, self._state, rig.calm)
-        self._use(version)
+        self._ignored = self._stalled = False
+        """Whether the driver says that it ignores us, and whether the robot has shown that since it last moved."""
+        self._trusted: Array | None = None
+        """The disturbance from before that."""
+        self._steps, self._stamp, self._period, self.state = 0, -np.inf, rig.dt, rig.robot.home
+        self._estimate, self._blind_for = Estimate(self._stamp, version.number, self.state, rig.calm), 0.0
         zero = np.zeros(rig.robot.error_size)
         allowed_share(np.diag(zero), 0.0, zero, zero, zero, 0.5)  # Compiles.
-        self._bounded(self._no_command)
-        Reference(self._state[None], rig.dt).sample(0.0, 1)
-
-    def _use(self, version: Version) -> None:
-        shared = self._rig.timing, self._rig.model(version).weights
-        self.version = version
-        self._track = self._rig.dynamics.feedforward.bind(*shared)
-        self._step = self._rig.dynamics.narrow_step.bind(*shared)
+        Reference(self.state[None], rig.dt).sample(0.0, 1)
+        self._outside()
 
     def offer(self, version: Version) -> None:
         """Switch to `version` once perception, the expert and the policy all have."""
@@ -78,20 +60,43 @@ class Guard:
         if isinstance(message, Law) and message.version == self.version.number:
             self._law = message
 
+    def hear_applied(self, command: Array) -> None:
+        """Take the command that a multiplexer downstream has passed on."""
+        self._multiplexer.hear(self._stamp, command)
+
+    def hear_driver(self, listening: bool) -> None:
+        """Take the driver's own word on whether it acts on our commands."""
+        self._ignored = not listening
+        if self._ignored:
+            self._lose_driver(self._monitor.earlier)
+
+    def _lose_driver(self, disturbance: Array) -> None:
+        self.stop(Fault.DRIVER_STOPPED)
+        self._trusted = disturbance if self._trusted is None else self._trusted
+
     def observe(self, stamp: float, state: Array) -> None:
-        """Take a raw measurement, which must be finite."""
+        """Take a measurement, which must be finite."""
         if self._pending and [heard.version for heard in self._heard.values()] == [self._pending.number] * 3:
-            self._own.adopt(self._pending)
-            self._use(self._pending)
-            self._pending = None
+            self.version, self._pending = self._pending, None
+            self._own.adopt(self.version)
+            self._output.use(self.version)
+            self._monitor.rebase()
             self.hear(self._heard[Law])
-        self._period = stamp - self._stamp
+        self._period, self._blind_for = stamp - self._stamp, 0.0
+        if self._ignored or self._stalled:
+            self._own.reset(self._trusted)
         self._stamp, self._estimate = stamp, self._own.update(stamp, state)
-        self._state = self._rig.completed(state, self._own.state[self._rig.robot.measured_size :])
+        self.state = self._rig.completed(state, self._own.state[self._rig.robot.measured_size :])
+        if self._monitor.moved(stamp, self.state):
+            self._stalled = False
         if not 0 < self._period < SILENCE + self._rig.dt:
             self.stop(Fault.STATE_STALE if self._period > 0 else Fault.CLOCK_JUMPED)
-            self._hold, self._law = None, None
+            self._law = None
             self._heard.clear()
+            self._output.release()
+        elif self._own.jumped:
+            self.stop(Fault.STATE_JUMPED)
+            self._output.release()
 
     @property
     def waiting(self) -> bool:
@@ -109,19 +114,27 @@ class Guard:
                 return fault
         return Fault.NONE
 
+    def _outside(self) -> bool:
+        clearance = self._rig.robot.clearance
+        return bool(self._limits.violated(self.state) or (clearance and clearance.escaped(self.state)))
+
     @property
     def at_rest(self) -> bool:
         """Whether the last measured state is all but still."""
-        rig, still = self._rig, self._state.copy()
+        rig, still = self._rig, self.state.copy()
         still[rig.robot.pose_size : rig.robot.measured_size] = 0
-        (way,) = rig.dynamics.difference(*(rig.robot.braking(state, rig.dt)[-1] for state in (self._state, still)))
+        (way,) = rig.dynamics.difference(*(rig.robot.braking(state, rig.dt)[-1] for state in (self.state, still)))
         return bool(np.abs(way[: len(rig.robot.coordinates)]).max() <= AT_REST * rig.config.control.tube)
 
     def refusal(self) -> str:
         """Return why the robot may not start, or nothing."""
+        if self.fusion and self.fusion.lost:
+            return "the sensors do not tell where the robot is; see `robot-learning status`"
         if fault := self._silent():
             return f"{fault}; check that this node runs, with the same config"
-        if self._limits.violated(self._state):
+        if self._multiplexer.override(self._stamp) is not None:
+            return "another source is overriding our commands; let go of the pad"
+        if self._outside():
             return "the robot is outside its limits; move it inside them"
         return "" if self.at_rest else "the robot is still moving"
 
@@ -129,100 +142,71 @@ class Guard:
         """Hand control to the expert and the policy, or return the refusal."""
         if not (refusal := self.refusal()):
             self.engaged, self.running, self.fault = True, True, Fault.NONE
+            self._ignored, self._stalled, self._trusted = False, False, None
         return refusal
 
     def stop(self, fault: Fault) -> None:
         """Brake and hold until `start`."""
         if self.running:
-            self.running, self.fault, self._hold = False, fault, None
+            self.running, self.fault = False, fault
+            self._output.release()
 
     def decide(self) -> Step | None:
-        """Return the command for the last measurement, as `sent`; None before the first `start`."""
+        """Return the step for the last measurement; None before the first `start`. `command` is then what to send."""
         if not self.engaged:
             return None
-        if self.running and (fault := Fault.LIMIT_BROKEN if self._limits.violated(self._state) else self._silent()):
+        rig, stamp, theirs = self._rig, self._stamp, self._multiplexer.override(self._stamp)
+        if theirs is not None:
+            self.stop(Fault.OVERRIDDEN)
+        elif self.fusion and self.fusion.lost:
+            self.stop(Fault.PERCEPTION_LOST)
+        elif self.running and (fault := Fault.LIMIT_BROKEN if self._outside() else self._silent()):
             self.stop(fault)
         # The first command ever sent is the holding one.
-        choice = (
-            self._follow(self._law) if self.running and self._law and self._sent is not None else None
-        ) or self._brake()
-        sent = self._bounded(self._within_envelope(choice.command, choice.context))
-        if not np.isfinite(sent).all():
-            self.stop(Fault.COMMAND_NOT_FINITE)
-            sent = np.zeros_like(sent) if self._sent is None else self._sent
-        sliding = choice.context[-self._rig.robot.rate_size :]
-        self._own.record(self._stamp, sent, sliding)
-        self._sent, self._steps = sent, self._steps + 1
+        choice = self._follow(self._law) if self.running and self._law and self._output.sent is not None else None
+        unheeded = self._ignored or self._stalled or theirs is not None
+        choice = choice or self._output.brake(self._estimate, self._period, unheeded)
+        sliding, desired = choice.context[-rig.robot.rate_size :], choice.target.sample(stamp, 1)[0]
+        applied = choice.command if theirs is None else theirs
+        self._multiplexer.record(choice.command)
+        self._own.record(stamp, applied, sliding)
+        self._steps += 1
+        if rig.goal is None and not (unheeded or (self._output.limiting and self.running)):
+            earlier = self._monitor.stalled(stamp, self.state, desired, self._estimate.disturbance)
+            if earlier is not None:
+                self._stalled = True
+                self._lose_driver(earlier)
         return Step(
             number=self._steps,
-            stamp=self._stamp,
+            stamp=stamp,
             version=self.version.number,
-            controller=int(choice.controller),
+            controller=int(choice.controller if theirs is None else Controller.PERSON),
             fault=int(self.fault),
             trust=choice.trust,
             lyapunov=choice.lyapunov,
             filtered=choice.filtered,
-            state=self._state,
-            desired=choice.target.sample(self._stamp, 1)[0],
+            state=self.state,
+            desired=desired,
             asked=choice.asked,
-            sent=sent,
+            sent=applied,
             sliding=sliding,
+            readings=self.fusion.readings if self.fusion else np.zeros(0),
         )
+
+    @property
+    def command(self) -> Array | None:
+        """Our own last command. A step's `sent` is another's while a multiplexer overrides us."""
+        return self._output.sent
 
     def blind(self, silence: float) -> Array | None:
         """Return the command while no state has come for `silence` seconds: the holding one, without feedback."""
         if silence >= SILENCE:
             self.stop(Fault.STATE_STALE)
-        if self._sent is None:
+        if self._output.sent is None:
             return None
-        rig, estimate = self._rig, self._estimate
-        stop = Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt)
-        # A vehicle does not stop unless it is braked; an arm on a wrong model is safer if only held.
-        now, following = stop.sample(silence if rig.robot.lags else stop.duration, 2)
-        command = self._bounded(self._track(now, now, following, estimate.disturbance)[0])
-        if np.isfinite(command).all():
-            self._sent = command
-        return self._sent
-
-    def _bounded(self, command: Array, feedforward: Array | None = None) -> Array:
-        """Return the command, with its feedback and then its change scaled down to the effort and rate limits."""
-        limits = self._limits
-        base = command if feedforward is None else feedforward
-        command = toward(base, command, self._no_command, limits.input)
-        return command if self._sent is None else toward(self._sent, command, self._sent, self._largest_change)
-
-    def _within_envelope(self, command: Array, context: Array) -> Array:
-        """Return the command with the acceleration taken out that would lead past a position or speed limit."""
-        state = self._estimate.state
-        excess = self._envelope.excess(state, self._step(state, command, context)[0])
-        if not excess.any():
-            return command
-        return (
-            command
-            - Tracking(*self._track(state, state, state, self._estimate.disturbance)).demand @ excess / self._rig.dt
-        )
-
-    def _slip(self, now: Array, following: Array) -> Array:
-        """Return by how much the model misses the next of two states, under its feed-forward."""
-        along = Tracking(*self._track(now, now, following, self._estimate.disturbance))
-        return self._difference(self._step(now, along.feedforward, along.context)[0], following)[0]
-
-    def _brake(self) -> _Choice:
-        rig, estimate, time = self._rig, self._estimate, self._stamp + self.version.delay
-        if self._hold and rig.robot.objective:  # After a skid or a tumble, going back would be no way to stop.
-            (error,) = self._difference(estimate.state, self._hold.sample(time, 1)[0])
-            self._hold = self._hold if np.abs(error[rig.robot.tracked]).max() <= rig.config.control.tube else None
-        self._hold = self._hold or Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt, time)
-        now, following, control = *self._hold.sample(time, 2), self.version.control
-        # Without a motor for each coordinate no feed-forward is exact, so lean against what it leaves: all along a
-        # vehicle's stop, which is long and smooth, and otherwise only at its end.
-        stretch = (now, following) if rig.robot.lags else (self._hold.states[-1],) * 2
-        trim = control["hold_trim"] @ self._slip(*stretch) if "hold_trim" in control else 0.0
-        tracking = Tracking(*self._track(estimate.state, now, following, estimate.disturbance))
-        asked = tracking.feedforward + trim + tracking.demand @ (control["hold_gains"] @ tracking.error)
-        return _Choice(
-            Controller.HOLD, self._hold, asked, self._bounded(asked, tracking.feedforward), tracking.context.copy()
-        )
+        elapsed, self._blind_for = silence - self._blind_for if self._blind_for else 0.0, silence
+        self._multiplexer.record(command := self._output.blind(self._estimate, silence, elapsed))
+        return command
 
     def _fresh(self, kind: type) -> Estimate | Law | Proposal | None:
         message = self._heard.get(kind)
@@ -233,16 +217,17 @@ class Guard:
         rig, tracked = self._rig, self._rig.robot.tracked
         worst = np.abs(error[tracked]).max()
         if rig.robot.objective and rig.goal is None:
-            worst = max(worst, np.abs(self._difference(state, target.sample(time, 1)[0])[0][tracked]).max())
+            worst = max(worst, np.abs(self._output.difference(state, target.sample(time, 1)[0])[0][tracked]).max())
         return bool(worst > rig.config.control.abort_error)
 
-    def _follow(self, law: Law) -> _Choice | None:
+    def _follow(self, law: Law) -> Choice | None:
         """Return the expert's command, blended with the policy's behind the filter; None after stopping."""
-        rig, heard, proposal = self._rig, self._fresh(Estimate), self._fresh(Proposal)
+        rig, output, heard, proposal = self._rig, self._output, self._fresh(Estimate), self._fresh(Proposal)
         estimate = heard if isinstance(heard, Estimate) else self._estimate
         time, target = self._stamp + self.version.delay, Reference(law.target, rig.dt, law.target_start)
-        now, following = Reference(law.reference, rig.dt, law.reference_start).sample(time, 2)
-        tracking = Tracking(*self._track(estimate.state, now, following, estimate.disturbance))
+        reference = Reference(law.reference, rig.dt, law.reference_start)
+        now, following = reference.sample(time, 2)
+        tracking = Tracking(*output.track(estimate.state, now, following, estimate.disturbance))
         error, context = tracking.error, tracking.context.copy()
         knot = min(max(round((self._stamp - law.stamp) / rig.dt), 0), len(law.gains) - 1)
         asked = tracking.feedforward + law.offsets[knot] + law.gains[knot] @ error
@@ -252,26 +237,29 @@ class Guard:
             self.stop(Fault.ERROR_TOO_LARGE)
         if not self.running:
             return None
-        self._hold, expert, value = None, self._bounded(asked, tracking.feedforward), float(error @ law.value @ error)
+        expert, value = output.bounded(asked, tracking.feedforward), float(error @ law.value @ error)
 
         def explored(command: Array) -> Array:
             return command + [1, np.linalg.norm(command)] @ law.noise[knot] if len(law.noise) else command
 
-        if not (law.trust and isinstance(proposal, Proposal) and np.isfinite(proposal.command).all()):
-            if len(law.noise):
-                expert = self._bounded(asked := explored(asked), tracking.feedforward)
-            return _Choice(Controller.EXPERT, target, asked, expert, context, lyapunov=value)
-
         def next_error(command: Array) -> Array:
-            return self._difference(self._step(estimate.state, command, context)[0], following)[0].copy()
+            return output.difference(output.step(estimate.state, command, context)[0], following)[0].copy()
 
-        wish, asked = asked, explored(law.trust * proposal.command + (1 - law.trust) * asked)
-        # V falls under the expert's command only if the rate limit lets the guard return to it at once.
-        near = toward(wish, asked, wish, self._leeway)
-        reach = 1.0 if (near == asked).all() else float(np.abs(near - wish).max() / np.abs(asked - wish).max())
-        command, version = self._bounded(near, tracking.feedforward), self.version
-        ends = next_error(expert), next_error(command)
-        share = allowed_share(law.value, value, *ends, version.control["step_error"], version.gain_error)
-        if share < 1:
-            command = expert + share * (command - expert)
-        return _Choice(Controller.POLICY, target, asked, command, context, law.trust, value, 1 - reach * share)
+        if law.trust and isinstance(proposal, Proposal) and np.isfinite(proposal.command).all():
+            wish, asked = asked, explored(law.trust * proposal.command + (1 - law.trust) * asked)
+            # V falls under the expert's command only if the rate limit lets the guard return to it at once.
+            near = toward(wish, asked, wish, output.leeway)
+            reach = 1.0 if (near == asked).all() else float(np.abs(near - wish).max() / np.abs(asked - wish).max())
+            command, version = output.bounded(near, tracking.feedforward), self.version
+            ends = next_error(expert), next_error(command)
+            share = allowed_share(law.value, value, *ends, version.control["step_error"], version.gain_error)
+            command = command if share == 1 else expert + share * (command - expert)
+            choice = Choice(Controller.POLICY, target, asked, command, context, law.trust, value, 1 - reach * share)
+        else:
+            if len(law.noise):
+                expert = output.bounded(asked := explored(asked), tracking.feedforward)
+            choice = Choice(Controller.EXPERT, target, asked, expert, context, lyapunov=value)
+        if not np.isfinite(choice.command).all():
+            self.stop(Fault.COMMAND_NOT_FINITE)
+            return None
+        return output.follow(choice, self._estimate, reference, self._period)

@@ -51,7 +51,7 @@ class Perception:
         self._needed = math.ceil(2 * MAX_DELAY / rig.dt + LONGEST_GAP) + 4
         self._stamps = np.zeros(8 * self._needed)
         self._sent = np.zeros((8 * self._needed, robot.input_size + robot.rate_size))
-        self._applied = np.zeros(self._sent.shape[1])
+        self._difference = rig.dynamics.difference.bind()
         self._forget()
         self.adopt(version)
         # A rehearsal, so that nothing compiles once the robot is moving.
@@ -62,7 +62,12 @@ class Perception:
 
     def _forget(self) -> None:
         self._count, self._stamp, self._state = 0, -np.inf, self._rig.robot.home
-        self._disturbance, self._memory = self._rig.calm, new_memory(self._rig.robot.rate_size)
+        self.reset()
+
+    def reset(self, disturbance: Array | None = None) -> None:
+        """Drop what the observer has found, for this disturbance or none."""
+        self._disturbance = self._rig.calm if disturbance is None else disturbance
+        self._memory = new_memory(self._rig.robot.rate_size)
 
     def adopt(self, version: Version) -> None:
         """Switch models. What the new one explains leaves the disturbance, so it is not counted twice."""
@@ -72,7 +77,7 @@ class Perception:
             now = self._state, self._state, self._sent[self._count - 1], rig.dt
             force = self._disturbance[:nv] + balance(*now)[0] - self._balance(*now)[0]
             self._disturbance, self._memory = np.concatenate([force, np.zeros(nv)]), new_memory(nv)
-        self._weights, self._version = model.weights, version
+        self.weights, self.version = model.weights, version
         constants = np.array([version.rate_lag]), version.control["estimator_gains"].ravel()
         self._correct = rig.dynamics.correct.bind(*constants, rig.timing, model.weights)
         self._balance: BoundKernel = balance
@@ -98,29 +103,47 @@ class Perception:
         self._sent[self._count, : len(command)], self._sent[self._count, len(command) :] = command, sliding
         self._count += 1
 
+    def acting(self, begin: float, end: float) -> Array | None:
+        """Return the mean [u, sliding] that acted between two stamps; None if ours had not begun to."""
+        delay, mean = self.version.delay + self.version.rate_lag, np.empty(self._sent.shape[1])
+        if not self._count or begin - delay < self._stamps[0]:
+            return None
+        mean_command(self._stamps[: self._count], self._sent[: self._count], begin - delay, end - delay, mean)
+        return mean
+
+    def _correct_by(self, state: Array, stamp: float, gap: float) -> Array:
+        """Return the estimate at a measurement, having learned the disturbance from it."""
+        rig, nv = self._rig, self._rig.robot.rate_size
+        corrected, force = self._correct(self.expected, state, self._disturbance)
+        state, self._disturbance = corrected.copy(), self._disturbance.copy()
+        # In a swing, what the model misses now says little of what it will miss next.
+        pace = 0.0 if rig.goal is None else float(state[-nv:] @ state[-nv:]) / SWING**2
+        self._disturbance[:nv] += force * min(rig.dt / gap, 1.0) / (1 + pace**2)
+        if (applied := self.acting(self._stamp, stamp)) is not None:
+            r, a = self._balance(self._state, state, applied, gap)
+            update_inertia(self._disturbance[nv:], self._memory, r, a, gap, self._scales)
+        return state
+
     def update(self, stamp: float, state: Array) -> Estimate:
         """Return the estimate for a measured state."""
-        rig, nv, gap = self._rig, self._rig.robot.rate_size, stamp - self._stamp
+        rig, gap = self._rig, stamp - self._stamp
+        self.jumped = False
+        """Whether the pose has leapt by more than the tube, as when a localiser corrects itself."""
         lagged = self._sent[self._count - 1, : rig.robot.input_size] if self._count else self._start(state)
         self.expected = state = rig.completed(state, lagged)
         """What the model had predicted of the measurement, where it could."""
         # The state is at the time of the measured rates, so the commands are that much further ahead.
-        delay, predicted = self._version.delay + self._version.rate_lag, state
+        delay, predicted = self.version.delay + self.version.rate_lag, state
         if self._count:
             history = self._stamps[: self._count], self._sent[: self._count]
-            model = rig.dynamics.narrow_step.address, self._weights, *history
+            model = rig.dynamics.narrow_step.address, self.weights, *history
             # Until the first command acts, brakes or another controller hold the robot.
             if 0.25 < gap / rig.dt <= LONGEST_GAP and self._stamp - delay >= self._stamps[0]:
                 self.expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)
-                corrected, force = self._correct(self.expected, state, self._disturbance)
-                state, self._disturbance = corrected.copy(), self._disturbance.copy()
-                # In a swing, what the model misses now says little of what it will miss next.
-                pace = 0.0 if rig.goal is None else float(state[-nv:] @ state[-nv:]) / SWING**2
-                self._disturbance[:nv] += force * min(rig.dt / gap, 1.0) / (1 + pace**2)
-                mean_command(*history, self._stamp - delay, stamp - delay, self._applied)
-                r, a = self._balance(self._state, state, self._applied, gap)
-                update_inertia(self._disturbance[nv:], self._memory, r, a, gap, self._scales)
+                (surprise,) = self._difference(state, self.expected)
+                self.jumped = np.abs(surprise[rig.robot.tracked]).max() > rig.config.control.tube
+                state = state if self.jumped else self._correct_by(state, stamp, gap)
             steps = math.ceil(delay / rig.dt - 0.25) or int(delay > 1e-5)
             predicted = _predict(*model, state, self._disturbance, stamp, delay, steps)
         self._stamp, self._state = stamp, state
-        return Estimate(stamp, self._version.number, predicted, self._disturbance)
+        return Estimate(stamp, self.version.number, predicted, self._disturbance)

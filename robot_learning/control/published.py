@@ -24,9 +24,8 @@ def probing_noise(rig: Rig) -> Noise:
     """Return noise that excites the robot without troubling it: a tenth of an arm's acceleration limits."""
     if objective := rig.robot.objective:
         return Noise(objective.probing, objective.probing_period)
-    home, robot = rig.robot.home, rig.robot
-    rest = Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, rig.timing, robot.parameters.nominal))
-    return Noise(0.1 * robot.limits.acceleration / rest.response.diagonal(), 0.05)
+    robot = rig.robot
+    return Noise(0.1 * robot.limits.acceleration / rig.at_rest(robot.parameters.nominal).response.diagonal(), 0.05)
 
 
 def clf_noise(rig: Rig, share: float) -> Noise:

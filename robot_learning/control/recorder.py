@@ -8,7 +8,7 @@ from robot_learning.arrays import Array
 from robot_learning.control.expert import Expert
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
-from robot_learning.records.messages import Controller, Request, Step
+from robot_learning.records.messages import Controller, Fault, Request, Step
 from robot_learning.records.seeds import Stream, generator
 
 PATIENCE = 20.0
@@ -24,26 +24,38 @@ class Recorder:
         self.steps: list[Step] = []
         self.finished = True
         self._last: Step | None = None
-        self._end, self._asked = 0.0, math.inf
+        self.end, self._asked = 0.0, math.inf
+        self.refusal = ""
+        """Why the episode that is asked for cannot begin, if it cannot."""
+
+    def resume(self, episode: int, end: float, steps: list[Step]) -> None:
+        """Take up what was kept of an episode before a restart, so that the learner can still have it."""
+        self.episode, self.end, self.steps = episode, end, steps
+        if steps and not self._ends(steps[-1]):
+            steps[-1] = steps[-1]._replace(fault=int(Fault.EXPERT_SILENT))
+
+    def _ends(self, step: Step) -> bool:
+        return step.controller == Controller.HOLD or step.stamp >= self.end - 1.5 * self._rig.dt
 
     def request(self, request: Request) -> None:
         """Begin the episode, if it is new and the robot is running on its version. Asking again is harmless."""
         last = self._last
-        if not self.finished or request.episode == self.episode or not last or last.controller == Controller.HOLD:
+        if not self.finished or request.episode == self.episode or not (last and last.driven):
             return
         if not last.version == self._expert.version.number == request.version:
             return
         self._asked = min(self._asked, last.stamp)
-        if self._task.ready(last.state) or last.stamp - self._asked > PATIENCE:
+        self.refusal = self._task.refusal(last.state)
+        if not self.refusal and (self._task.ready(last.state) or last.stamp - self._asked > PATIENCE):
             rng = generator(request.seed, Stream.REFERENCE, request.episode)
             probing = not (request.version or request.trust)
             weights = self._rig.model(self._expert.version).weights
             # A governor may have been holding the robot a little away from its target.
             rest = last.state if self._rig.robot.objective else last.desired
-            target = self._task.episode(rng, rest, last.stamp + self._rig.dt, probing, weights)
+            target = self._task.episode(rng, rest, last.stamp + self._rig.dt, probing, weights, self._rig.pace(request.trust))
             self._expert.follow(target, request.trust, self._exploration(rng, target.states, probing))
             self.episode, self.steps, self.finished = request.episode, [], False
-            self._end, self._asked = target.start + target.duration, math.inf
+            self.end, self._asked = target.start + target.duration, math.inf
 
     def _exploration(self, rng: np.random.Generator, states: Array, probing: bool) -> Array | None:
         """Return the version's noise for each step, as `Law.noise` has it, with the task's own probes."""
@@ -59,10 +71,10 @@ class Recorder:
 
     def hear(self, step: Step) -> None:
         """Take the guard's next step."""
-        expert, holding, self._last = self._expert, step.controller == Controller.HOLD, step
+        expert, holding, self._last = self._expert, not step.driven, step
         if not self.finished:
             self.steps.append(step)
-            self.finished = holding or step.stamp >= self._end - 1.5 * self._rig.dt
+            self.finished = self._ends(step)
             if self.finished and expert.target:
                 expert.stay(self._task.rest_after(expert.target.states[-1], step.state))
         if holding and expert.target:

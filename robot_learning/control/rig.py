@@ -51,6 +51,15 @@ class Rig:
         """The state to reach by any motion, if the task is of that sort."""
         return self.robot.objective.goal if self.robot.objective else None
 
+    def at_rest(self, weights: Array, state: Array | None = None) -> "Tracking":
+        """Return what it takes to stay in a state, by default at home, or in each of rows of them."""
+        state = self.robot.home if state is None else state
+        return Tracking(*self.dynamics.feedforward(state, state, state, self.calm, self.timing, weights))
+
+    def pace(self, trust: float) -> float:
+        """Return the share of the task's speed or size for an episode. A real robot earns it as the policy does."""
+        return (1 + trust) / 2 if self.origin == "real" else 1.0
+
     def tracked_errors(self, states: Array, desired: Array) -> Array:
         """Return the part of states ⊖ desired that the tube bounds."""
         return self.dynamics.difference(states, desired)[0][..., self.robot.tracked]

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.records.reference import Reference
+from robot_learning.errors import InputError
+from robot_learning.records.reference import Reference, Waypoints
 
 
 class Task(ABC):
@@ -27,9 +28,20 @@ class Task(ABC):
 
     @abstractmethod
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None
+        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
     ) -> Reference:
-        """Return a pass that begins at time `start` in the state `rest`. `probing` is for an unlearned model."""
+        """Return a pass that begins at time `start` in the state `rest`.
+
+        `probing` is for an unlearned model, and `pace` is the share of the full speed or size.
+        """
+
+    def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
+        """Return the states of a user's motion, from the state `origin` to rest, or raise if it breaks a limit."""
+        raise InputError("a robot with `task.goal` follows no motion")
+
+    def refusal(self, state: Array) -> str:
+        """Return why no pass may begin from where the robot stands, with the remedy; or nothing."""
+        return ""
 
     def unseen(self, rng: np.random.Generator, learned: Array, true: Array) -> Reference:
         """Return a pass to evaluate on."""

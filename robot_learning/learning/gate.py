@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.learning.fit import Fit
 from robot_learning.learning.imagination import Practice, imagine
@@ -27,15 +28,18 @@ def enough(data: Regression) -> bool:
     return bool((~data.held_out).sum() * SPACING >= LEAST_DATA and data.held_out.sum() >= 4)
 
 
+def held_out_error(data: Regression, model: Model) -> Array:
+    """Return each equation's RMS error on the rows that no model is fitted to."""
+    rows = data.rows(model.weights, model.delay)
+    return np.sqrt(np.mean((rows.trust * rows.error)[data.held_out] ** 2, axis=0))
+
+
 def held_out_ratio(data: Regression, candidate: Model, incumbent: Model) -> float:
     """Return the candidate's error over the incumbent's on rows that neither was fitted to.
 
     It is a geometric mean over the equations, so a light joint counts as much as a heavy one.
     """
-    errors = []
-    for model in (candidate, incumbent):
-        rows = data.rows(model.weights, model.delay)
-        errors.append(np.linalg.norm((rows.trust * rows.error)[data.held_out], axis=0) + 1e-12)
+    errors = [held_out_error(data, model) + 1e-12 for model in (candidate, incumbent)]
     return float(np.exp(np.mean(np.log(errors[0] / errors[1]))))
 
 
@@ -51,13 +55,14 @@ def success_rate(rig: Rig, practice: Practice, fit: Fit, version: Version, rng: 
 
 def gain_error(rig: Rig, fit: Fit, rng: np.random.Generator) -> float:
     """Return the posterior's relative uncertainty in what a change of command does, for the filter's margin."""
-    home = rig.robot.home
-    believed, *drawn = (
-        Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, rig.timing, weights))
-        for weights in [fit.model.weights] + [fit.draw(rng) for _ in range(DRAWS)]
-    )
+    believed, drawn = rig.at_rest(fit.model.weights), [rig.at_rest(fit.draw(rng)) for _ in range(DRAWS)]
     errors = [np.abs(np.linalg.eigvals(believed.demand @ one.response) - 1).max() for one in drawn]
     return float(np.clip(2 * np.mean(errors), 0.05, 0.9))
+
+
+def paced_error(rig: Rig, episode: Episode) -> float:
+    """Return an episode's error as it would be at the full pace."""
+    return rig.rms_error(episode) / rig.pace(float(episode.streams["trust"].max())) ** 2
 
 
 def did_worse(rig: Rig, episode: Episode, earlier_error: float | None) -> str:
@@ -67,7 +72,7 @@ def did_worse(rig: Rig, episode: Episode, earlier_error: float | None) -> str:
     filtered = np.mean((episode.streams["filtered"] > 0) & (episode.streams["controller"] == Controller.POLICY))
     if filtered > MOST_FILTERED:
         return f"the filter had to correct {filtered:.0%} of the steps"
-    error = rig.rms_error(episode)
+    error = paced_error(rig, episode)
     if earlier_error and not episode.fault and error > WORSE * earlier_error:
         return f"its error was {error / earlier_error:.1f} times the previous version's"
     return ""

@@ -18,7 +18,10 @@ from robot_learning.learning.dpi import improve_policy
 from robot_learning.learning.estimator import choose_gains, likeliest_gains, step_error
 from robot_learning.learning.fit import fit_model
 from robot_learning.learning.imagination import Practice
-from robot_learning.learning.regression import MEMORY, Regression
+from robot_learning.learning.memory import recent_episodes
+from robot_learning.learning.prediction import prediction_error, refine
+from robot_learning.learning.psim import learn_sensors
+from robot_learning.learning.regression import Regression
 from robot_learning.learning.scheduling import schedule_gains
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Request
@@ -60,14 +63,26 @@ class Learner:
     def update(self) -> Update:
         """Learn from the pending episode, and store the decision."""
         episode = self.run.episode(self.last.episode + 1)
+        while episode.source and self.run.has_episode(episode.number + 1):  # An import is decided on as a whole.
+            if not (following := self.run.episode(episode.number + 1)).source:
+                break
+            episode = following
         # One thread leaves the other cores to the robot, and makes sums the same on every run.
         torch.set_num_threads(1)
         with threadpool_limits(1):
-            update = self.decide(episode)
-        self.last = replace(update, setbacks=self.last.setbacks + (update.decision == "rolled back"))
-        self.run.add_update(self.last)
-        self.version = self.run.version(self.last.version)
-        return self.last
+            update = Learner.decide(self, episode) if episode.source else self.decide(episode)
+        imported = self.last.imported + (episode.number - self.last.episode) * bool(episode.source)
+        update = replace(update, setbacks=self.last.setbacks + (update.decision == "rolled back"), imported=imported)
+        self.run.add_update(update)
+        self.last, self.version = update, self.run.version(update.version)
+        return update
+
+    def reconsider(self) -> Update:
+        """Make the last decision again, as after an exclusion. Its version has run in no episode."""
+        if not self.pending:
+            self.last = self.run.last_update(before=self.last.episode)
+            self.version = self.run.version(self.last.version)
+        return self.update()
 
     def decide(self, episode: Episode) -> Update:
         """Return what follows from an episode, having stored any new version."""
@@ -75,37 +90,38 @@ class Learner:
         missed = rig.goal is not None and not succeeded(rig, episode.streams["state"], episode.streams["desired"])
         # Until some version has reached the goal there is nothing to go back to, and every try is data.
         searching = missed and not any(errors)
-        if len(lineage) > 1 and not searching and (reason := gate.did_worse(rig, episode, errors[-2])):
+        judged = not (episode.source or episode.number in self.run.excluded)
+        if judged and len(lineage) > 1 and not searching and (reason := gate.did_worse(rig, episode, errors[-2])):
             return Update(episode.number, "rolled back", reason, lineage[:-1], errors[:-1], 0.0)
-        if not (episode.fault or missed):
-            errors, trust = [*errors[:-1], rig.rms_error(episode)], min(trust + TRUST_STEP, 1.0)
+        if judged and not (episode.fault or missed):
+            errors, trust = [*errors[:-1], gate.paced_error(rig, episode)], min(trust + TRUST_STEP, 1.0)
         figures: dict[str, float] = {}
         candidate = self.candidate(episode.number, figures, searching)
         if isinstance(candidate, str):
             return Update(episode.number, "kept", candidate, lineage, errors, trust * (len(lineage) > 1), figures)
         self.run.add_version(candidate)
+        trust *= not episode.source  # A log says nothing of the policy.
         reason = f"it predicts held-out data with {figures['held_out_ratio']:.2f} of the error"
         # A version that never finished an episode is judged by the bar that it inherited.
         errors = [*errors[:-1], errors[-1] or (errors[-2] if len(errors) > 1 else None), None]
         return Update(episode.number, "promoted", reason, [*lineage, candidate.number], errors, trust, figures)
 
-    def _recent(self, number: int) -> list[Episode]:
-        """Return the latest episodes, after the one that gave the first learned version."""
-        episodes: list[Episode] = []
-        while number and sum(episode.seconds for episode in episodes) < MEMORY:
-            episodes.insert(0, self.run.episode(number))
-            number -= 1
-        return [self.run.episode(first) for first in self.last.lineage[1:2] if first <= number] + episodes
-
     def candidate(self, number: int, figures: dict[str, float], searching: bool) -> Version | str:
         """Return a new version that has passed the gate, or why there is none."""
         rig, rng = self.rig, generator(self.run.seed, Stream.LEARNING, number)
-        episodes, incumbent = self._recent(number), rig.model(self.version)
+        episodes, incumbent = recent_episodes(self.run, number, self.last.lineage), rig.model(self.version)
+        for episode in episodes:
+            if objection := rig.robot.objection(episode.streams["state"], episode.streams["sent"]):
+                return objection
         data = Regression(rig, episodes, self.last.setbacks)
         if not gate.enough(data):
             return "there is too little data to fit and test a model"
         try:
             fit = fit_model(rig, data, self.run.version(0).delay)
+            if all(episode.source for episode in episodes):
+                fit = refine(rig, fit, episodes)
+                errors = [prediction_error(rig, model, episodes) for model in (incumbent, fit.model)]
+                figures["prediction_before"], figures["prediction_after"] = errors
             figures["held_out_ratio"] = gate.held_out_ratio(data, fit.model, incumbent)
             if not figures["held_out_ratio"] < 1:
                 return "the refitted model predicts held-out data no better"
@@ -122,6 +138,7 @@ class Learner:
             gains = choose_gains(rig, data.sensing, data.misses(incumbent.weights, incumbent.delay))
         misses = data.misses(fit.model.weights, fit.model.delay)
         control = version.control | {"estimator_gains": gains, "step_error": step_error(rig, gains, misses)}
+        control |= {"force_error": gate.held_out_error(data, fit.model), **learn_sensors(rig, episodes, rng)}
         version = replace(version, control=control, gain_error=gate.gain_error(rig, fit, rng))
         practice = Practice(rig, self.task, version, rng)
         if practice.regulators:

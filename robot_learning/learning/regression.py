@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from robot_learning.arrays import Array
+from robot_learning.control.monitor import STILL
 from robot_learning.control.perception import LONGEST_GAP
 from robot_learning.control.rig import Rig
 from robot_learning.learning.sensing import fit_sensing
@@ -31,6 +32,10 @@ MEMORY = 60.0
 PROBING_MEMORY = 15.0
 """So is this much [s] of an episode on version 0, however old: only its probing tells inertia from springs."""
 DOUBT_WEIGHT = 10.0
+UNSOUND = 0.75
+"""A driver's own stop is taken to have begun this long [s] before the robot came to rest."""
+LEAP = 6.0
+"""A step's slip is a leap beyond this many times the ninth decile."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,27 @@ class _Piece:
     held_out: np.ndarray
 
 
-def _piece(episode: Episode, seconds: float) -> _Piece | None:
+def _sound_until(rig: Rig, episode: Episode, stamps: Array) -> int:
+    """Return how many steps are the robot's own answer to the commands."""
+    if not episode.fault.noticed_late:
+        return len(stamps)
+    states = episode.streams["state"][: len(stamps)]
+    away = np.abs(rig.tracked_errors(states, states[-1])).max(axis=1) > STILL * rig.config.control.tube
+    return max(int(np.searchsorted(stamps, np.r_[0, stamps[away]][-1] - UNSOUND)), 1)
+
+
+def breaks(rig: Rig, stamps: Array, states: Array) -> np.ndarray:
+    """Return the steps across which nothing is learned: gaps, and leaps of the pose that its rates do not explain."""
+    periods, n = np.diff(stamps), len(rig.robot.coordinates)
+    slip = np.abs(rig.dynamics.difference(states[1:], rig.dynamics.drift(states[:-1], periods[:, None])[0])[0][:, :n])
+    leaps = slip > np.maximum(LEAP * np.quantile(slip, 0.9, axis=0), STILL * rig.config.control.tube)
+    return (periods > LONGEST_GAP * rig.dt) | leaps.any(axis=1)
+
+
+def _piece(rig: Rig, episode: Episode, seconds: float) -> _Piece | None:
     stamps = episode.streams["stamp"] - episode.streams["stamp"][0]
     end = int(np.argmax(np.r_[np.diff(stamps) <= 0, True])) + 1  # Up to any jump back of the clock.
-    stamps = stamps[:end]
+    stamps = stamps[: (end := _sound_until(rig, episode, stamps[:end]))]
     first = int(np.searchsorted(stamps, max(SETTLING, stamps[-1] - seconds)))
     if first >= end - 1:
         return None
@@ -55,7 +77,7 @@ def _piece(episode: Episode, seconds: float) -> _Piece | None:
     middles = stamps[first:-1] + periods / 2
     centres = np.arange(stamps[first] + 4 * width, stamps[-1] - 4 * width, SPACING)
     begins, ends = np.searchsorted(middles, centres - 4 * width), np.searchsorted(middles, centres + 4 * width)
-    gaps = np.r_[0, np.cumsum(periods > LONGEST_GAP * episode.dt)]
+    gaps = np.r_[0, np.cumsum(breaks(rig, stamps[first:], episode.streams["state"][first:end]))]
     whole = (gaps[np.minimum(ends + 1, len(periods))] == gaps[np.maximum(begins - 1, 0)]) & (ends > begins)
     if not whole.any():
         return None
@@ -98,12 +120,13 @@ class Regression:
         """For each nonzero slope."""
         for episode in reversed(episodes):
             allowed = max(seconds, 0 if episode.streams["version"][-1] else PROBING_MEMORY)
-            if allowed and (piece := _piece(episode, allowed)):
+            if allowed and (piece := _piece(rig, episode, allowed)):
                 self._pieces.append(piece)
             seconds -= episode.seconds
         measured = [(piece.stamps[piece.first :], piece.states, piece.filter) for piece in self._pieces]
         self.sensing = fit_sensing(rig.dynamics, measured, rig.dt) if measured else None
-        motions = [(episode.streams["stamp"], episode.streams["state"]) for episode in episodes]
+        sound = [(e.streams, _sound_until(rig, e, e.streams["stamp"] - e.streams["stamp"][0])) for e in episodes]
+        motions = [(streams["stamp"][:end], streams["state"][:end]) for streams, end in sound]
         self.extremes = rig.robot.extremes(motions, self.sensing.rate_noise, setbacks) if self.sensing else {}
         """The blocks of weights that are measured, and not fitted."""
         self._lag = self.sensing.rate_lag if self.sensing else 0.0
@@ -138,5 +161,5 @@ class Regression:
         sliding = applied_commands(piece.stamps, piece.sliding, piece.stamps[piece.first :], delay + self._lag)
         context = np.hstack([np.tile(rig.calm, (len(sliding), 1)), sliding])
         (predicted,) = rig.dynamics.step(states[:-1], applied, context, rig.timing, weights)
-        regular = np.abs(periods / rig.dt - 1) < 0.5
+        regular = (np.abs(periods / rig.dt - 1) < 0.5) & ~breaks(rig, piece.stamps[piece.first :], states)
         return rig.dynamics.difference(states[1:], predicted)[0][regular]

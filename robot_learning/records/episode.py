@@ -1,7 +1,7 @@
 """One recorded pass of a reference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -22,6 +22,8 @@ class Episode:
     dt: float
     """The nominal period; `streams["stamp"]` has the real times."""
     streams: dict[str, Array]
+    source: str = ""
+    """The log that it was imported from, if it was."""
 
     @classmethod
     def from_steps(cls, number: int, origin: Origin, dt: float, steps: Sequence[Step]) -> "Episode":
@@ -33,7 +35,12 @@ class Episode:
         return cls(**unpack(data))
 
     def to_bytes(self) -> bytes:
-        return pack({"number": self.number, "origin": self.origin, "dt": self.dt}, {"streams": self.streams})
+        header = {name: value for name, value in vars(self).items() if name != "streams"}
+        return pack(header, {"streams": self.streams})
+
+    def part(self, rows: slice) -> "Episode":
+        """Return some of its steps, without a hold on the others."""
+        return replace(self, streams={name: stream[rows].copy() for name, stream in self.streams.items()})
 
     @property
     def seconds(self) -> float:

@@ -29,6 +29,12 @@ class Fault(IntEnum):
     CLOCK_JUMPED = 8
     COMMAND_NOT_FINITE = 9
     INTERNAL_ERROR = 10
+    DRIVER_STOPPED = 11
+    OVERRIDDEN = 12
+    STATE_JUMPED = 13
+    PERCEPTION_LOST = 14
+    DISK_FAILED = 15
+    LOAD_CHANGED = 16
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")
@@ -37,6 +43,20 @@ class Fault(IntEnum):
     def blames_controller(self) -> bool:
         """Whether it is evidence against the version in control."""
         return self in (Fault.LIMIT_BROKEN, Fault.ERROR_TOO_LARGE, Fault.COMMAND_NOT_FINITE)
+
+    @property
+    def noticed_late(self) -> bool:
+        """Whether the steps before it are already not the robot's answer to our commands."""
+        return self in (Fault.DRIVER_STOPPED, Fault.PERCEPTION_LOST, Fault.LOAD_CHANGED)
+
+
+class Reading(NamedTuple):
+    """One message of the sensor at this place in `perception.sensors`. Entries that it lacks are NaN."""
+
+    sensor: int
+    stamp: float
+    values: dict[str, Array]
+    """By quantity, an orientation as x, y, z, w; or all of them as `array`."""
 
 
 class Estimate(NamedTuple):
@@ -95,6 +115,19 @@ class Step(NamedTuple):
     sent: Array
     sliding: Array
     """The signs of the rates that the feed-forward assumed."""
+    readings: Array
+    """Of the sensors that have no model."""
+
+    @property
+    def driven(self) -> bool:
+        """Whether the expert or the policy was in control."""
+        return self.controller in (Controller.EXPERT, Controller.POLICY)
+
+
+class Halt(NamedTuple):
+    """Another node's request that the guard stop the robot."""
+
+    fault: int
 
 
 class Request(NamedTuple):

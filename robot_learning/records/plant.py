@@ -19,6 +19,9 @@ class Plant(Protocol):
     def true_state(self) -> Array:
         """Return the state without noise, for scoring."""
 
+    def frame(self, link: str | None) -> tuple[Array, Array, Array, Array]:
+        """Return a link's position, quaternion, velocity and angular velocity in the world, for simulated sensors."""
+
     def step(self, command: Array) -> None:
         """Send a command, and let one control period pass."""
 

@@ -33,3 +33,13 @@ class Reference(NamedTuple):
     def sample(self, time: float, count: int) -> Array:
         """Return `count` states, `dt` apart, from `time` on."""
         return _interpolate(self.states, (time - self.start) / self.dt, count)
+
+
+class Waypoints(NamedTuple):
+    """A motion as a user sends it: rows of named joints, or with no names a vehicle's x, y, z and yaw."""
+
+    names: list[str]
+    times: Array
+    """From now [s]."""
+    poses: Array
+    velocities: Array | None = None

@@ -13,6 +13,8 @@ class Stream(IntEnum):
     NOISE = 2
     LEARNING = 3
     EVALUATION = 5
+    DRIVER = 6
+    SENSORS = 7
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

@@ -21,6 +21,13 @@ class Update:
     """What the gate measured."""
     setbacks: int = 0
     """The rollbacks so far."""
+    imported: int = 0
+    """How many of the episodes so far came from logs."""
+
+    @property
+    def done(self) -> int:
+        """The episodes that count towards `learning.episodes`."""
+        return self.episode - self.imported
 
     @property
     def version(self) -> int:

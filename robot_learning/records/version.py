@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from robot_learning.arrays import Array
 from robot_learning.records.archive import pack, unpack
 from robot_learning.records.episode import Origin
@@ -35,3 +37,21 @@ class Version:
     def to_bytes(self) -> bytes:
         groups = {name: value for name, value in vars(self).items() if isinstance(value, dict)}
         return pack({name: value for name, value in vars(self).items() if name not in groups}, groups)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The learner's word to the robot: the version in force after an episode, and its policy's share."""
+
+    version: Version
+    episode: int
+    trust: float
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Offer":
+        fields = unpack(data)
+        return cls(Version.from_bytes(fields["version"]["bytes"].tobytes()), fields["episode"], fields["trust"])
+
+    def to_bytes(self) -> bytes:
+        version = {"bytes": np.frombuffer(self.version.to_bytes(), np.uint8)}
+        return pack({"episode": self.episode, "trust": self.trust}, {"version": version})

@@ -12,14 +12,17 @@ from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup, suggest
 from robot_learning.errors import InputError
 from robot_learning.robots.base import Limits, Timing, affine
+from robot_learning.robots.clearance import Clearance
 from robot_learning.robots.given import input_rates
 from robot_learning.robots.jointed import Jointed
-from robot_learning.robots.mechanism import Joint, read_mechanism
+from robot_learning.robots.mechanism import Joint, Mass, read_mechanism
 from robot_learning.robots.parameters import Block, Cone
-from robot_learning.robots.rigid_body import Tree, pseudo_inertia
+from robot_learning.robots.rigid_body import Tree, inertia_numbers, pseudo_inertia
 
 STICKING_SPEED = 0.03
 """Below this speed [rad/s, or m/s] friction can be anything up to its limit."""
+LOAD_RADIUS = 0.04
+"""Of what is grasped [m]."""
 
 
 def _position_limits(setup: Setup, joints: tuple[Joint, ...]) -> Array:
@@ -77,7 +80,10 @@ class Arm(Jointed):
         self._span = np.where(self.wraps, np.array([[-np.pi], [np.pi]]), position)
         self._units = np.where(self.prismatic, np.diff(self._span, axis=0)[0] / 4, 1.0)
         self.residual_units = np.concatenate([self._units, 2 * self._units])
-        self.home = self.pose_of(setup, "task.home", self._span.mean(axis=0), position)
+        self._tip = np.array([0, 0, robot.tool.size[2]])
+        self.clearance = Clearance(setup, self.tree, self.mechanism, self._tip, self._span)
+        self.home = self.pose_of(setup, "task.home", self.clearance.default_home(), position)
+        self.clearance.settle(self.home)
         rotor = np.array([value or 0.0 for value in setup.per_joint("robot.rotor_inertia", self.coordinates)])
 
         masses, gravities = self._survey(setup, rotor)
@@ -145,6 +151,8 @@ class Arm(Jointed):
         self.hidden_inertia = 0.1 * largest + 0.4 * inertia
         self.force_scale = 40 * self._units * np.sqrt(inertia * largest)
         self.force_scale[self.actuated] = np.minimum(2 * self.force_scale[self.actuated], self.limits.input)
+        self.largest_load = np.full(n, np.inf)
+        self.largest_load[self.actuated] = 0.4 * self.limits.input
         damping, friction = np.zeros(n), np.zeros(n)
         for joint in tree.joints:
             damping[joint.coordinate] += joint.multiplier**2 * joint.damping
@@ -194,10 +202,28 @@ class Arm(Jointed):
     def doubt(self, x: ca.SX) -> ca.SX:
         return 1 / (1 + (x[self.pose_size :] / (STICKING_SPEED * self._units)) ** 8)
 
-    def point(self, x: ca.SX, link: str | None) -> ca.SX:
+    def frame(self, x: ca.SX, link: str | None) -> tuple[ca.SX, ca.SX]:
         if link and link not in self.tree.links:
             raise InputError(f"`{link}` is not a link of the URDF. {suggest(link, self.tree.links)}")
-        return self.tree.point(x[: self.pose_size], link or self.mechanism.tool)
+        return self.tree.frame(x[: self.pose_size], link or self.mechanism.tool)
+
+    def point(self, x: ca.SX, link: str | None) -> ca.SX:
+        return self.frame(x, link)[1]
+
+    def load(self, mass: float) -> Array:
+        """Return the bodies' inertias of nothing but a compact mass at the tool's tip."""
+        tool, inertias = self.tree.links[self.mechanism.tool], np.zeros_like(self.tree.inertias)
+        if tool.body >= 0:
+            ball = Mass(mass, self._tip, 0.4 * mass * LOAD_RADIUS**2 * np.eye(3))
+            inertias[tool.body] = inertia_numbers(ball, tool.rotation, tool.translation)
+        return inertias
+
+    def carrying(self, p: Mapping[str, Array], mass: float) -> dict[str, Array]:
+        return {**p, "inertia": p["inertia"] + self.load(mass * float(p["motor_gain"].mean()))}
+
+    def usual_disturbance(self, p: Mapping[str, Array]) -> Array | float:
+        """A joint that sticks can bear its whole friction either way."""
+        return np.inf if self.objective else 2 * np.abs(p["friction"]) + 0.02 * self.force_scale
 
     def outline(self, x: ca.SX) -> list[ca.SX]:
         rods = [joint for joint in self.mechanism.joints if joint.kind != "prismatic"]

@@ -8,14 +8,18 @@ inputs lag, the value that each has reached. No sensor measures those.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.errors import InputError
 from robot_learning.robots.objective import Objective
 from robot_learning.robots.parameters import Block, Cone, Parameters
+
+if TYPE_CHECKING:
+    from robot_learning.robots.clearance import Clearance
 
 RESIDUAL_SLOTS = 8
 """Waves per equation in the learned residual. The capacity is fixed, so a refit never recompiles."""
@@ -30,6 +34,9 @@ class Limits:
     acceleration: Array  # (rate_size,)
     input: Array  # (input_size,), symmetric
     input_rate: Array  # (input_size,), per second
+    least_input: Array | float = -np.inf
+    """Where an input cannot go as far down as up."""
+    jerk: Array | float = np.inf
 
     def violated(self, states: Array) -> np.ndarray | np.bool_:
         """Return, for each state, whether it is outside."""
@@ -75,8 +82,16 @@ class Robot(ABC):
     """The coordinates that the guard can keep from their limits by braking a motor of their own."""
     largest_wave = np.inf
     """The most that is expected of one wave of the residual."""
+    largest_load: Array | float = np.inf
+    """A disturbance that grows by more than this while the robot is still is the observer winding up."""
     pauses = True
     """Whether it can wait for the learner without moving."""
+    servo: Literal["position", "velocity"] | None = None
+    """What the commands are set points of, where the driver closes a loop on each coordinate."""
+    holds_itself = False
+    """Whether the last command of a stop keeps it still with no more to follow."""
+    clearance: "Clearance | None" = None
+    """The room around it, if it has a shape."""
     fingerprint = ""
     """Whatever defines the robot and is not in its config."""
 
@@ -152,7 +167,27 @@ class Robot(ABC):
 
     def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:
         """Return the least and the most, (2, m), that plans may ask for; `p` is None until a model is learned."""
-        return np.outer([-1, 1], self.limits.input)
+        return np.maximum(np.outer([-1, 1], self.limits.input), self.limits.least_input)
+
+    def input_scale(self, tube: float, bandwidth: float) -> Array:
+        """Return the departure from the feed-forward that costs as much as an error of one tube."""
+        return 20 * self.limits.input
+
+    def parked(self, command: Array) -> Array:
+        """Return what is sent in place of `command` while the robot is meant to be at rest."""
+        return command
+
+    def carrying(self, p: Mapping[str, Array], mass: float) -> dict[str, Array]:
+        """Return the weights with this much more at the tool [kg]."""
+        raise InputError("only an arm can grasp")
+
+    def usual_disturbance(self, p: Mapping[str, Array]) -> Array | float:
+        """Return the disturbance beyond which the robot is no longer the one that a model was fitted to."""
+        return np.inf
+
+    def objection(self, states: Array, commands: Array) -> str:
+        """Return why these are no measurements to learn from, or nothing."""
+        return ""
 
     def drift(self, x: ca.SX, duration: ca.SX) -> ca.SX:
         """Return `x` with its pose moved at its rates."""
@@ -195,6 +230,10 @@ class Robot(ABC):
     def point(self, x: ca.SX, link: str | None) -> ca.SX:
         """Return the world position of a link's origin [m]; by default the tool's."""
         return x[:3]
+
+    def frame(self, x: ca.SX, link: str | None) -> tuple[ca.SX, ca.SX]:
+        """Return a link's rotation to the world and its position there, for sensors on it."""
+        raise InputError("only an arm, a car or a helicopter has a frame for such a sensor to be on")
 
     def outline(self, x: ca.SX) -> list[ca.SX]:
         """Return lines that picture the robot, each as columns of world positions [m]."""

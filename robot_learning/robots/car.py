@@ -11,6 +11,7 @@ The model knows no skid. `friction` is the most that the car was seen to do, and
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -24,6 +25,7 @@ from robot_learning.robots.objective import Objective
 from robot_learning.robots.parameters import Block, Cone, kept_positive
 from robot_learning.robots.vehicle import Motion, Vehicle
 
+POSITIVE: tuple[str, ...]
 POSITIVE = ("mass", "inertia", "axles", "height", "friction", "steering_gain", "lag", "most_force", "most_steering")
 BLOCKS = {
     "mass": Block.of(3.74, 0.7),
@@ -47,6 +49,8 @@ CAUTION = 0.9
 """Each rollback leaves this share of the friction believed."""
 GRIP_WINDOW = 0.14
 """The time for which an acceleration must last to count as grip [s]."""
+ECHO_STEPS = 5
+"""Odometry that only repeats the commands does so within this many steps."""
 
 
 def _rotation(yaw: ca.SX) -> ca.SX:
@@ -59,17 +63,19 @@ class Car(Vehicle):
     coordinates, units = ("forward", "left", "yaw"), ("m", "m", "rad")
     inputs = ("drive", "steering")
     pose_size, rate_size = 3, 5
+    blocks, positive, most_drive = BLOCKS, POSITIVE, "most_force"
 
     def __init__(self, setup: Setup) -> None:
         self._dt, self.tracked, self.force_scale = setup.dt, [0, 1], np.array([10.0, 1.0, 1.0])
-        blocks = own_parameters(setup, BLOCKS, POSITIVE)
+        blocks = own_parameters(setup, self.blocks, self.positive)
         if (blocks["compliance"].nominal < 0).any():
             raise setup.error("robot.parameters", "`compliance` cannot be negative; zero is a rigid tyre.")
-        cones = kept_positive(blocks, ("mass", "axles", "steering_gain", "lag"))
+        cones = kept_positive(blocks, [name for name in self.positive if blocks[name].spread.any()])
         self.declare(blocks, cones + [Cone.above("compliance", i, -1e-4) for i in range(2)])
         self._given = {name: block.nominal for name, block in blocks.items()}
-        self._mass = mass = float(self._given["mass"][0])
-        most = np.r_[self._given["most_force"], self._given["most_steering"]]
+        self._mass, self.wheelbase = float(self._given["mass"][0]), float(self._given["axles"].sum())
+        unit, self.largest_load = self.drive_for(1.0, 0.0), np.array([5.0, np.inf, np.inf])
+        most = np.r_[self._given[self.most_drive], self._given["most_steering"]]
         limit, free = narrowed(setup, "limits.effort", self.inputs, most), np.full(8, np.inf)
         rate = input_rates(setup, self.inputs, limit / [0.02, 0.05])
         self.limits, self.home = Limits(-free, free, np.full(5, BRAKING), limit, rate), np.zeros(8)
@@ -78,14 +84,34 @@ class Car(Vehicle):
             errors=errors,
             steadiness=steadiness,
             holding=np.array([1e3, 100, 100, 100, 1, 0.1, 0, 0]),
-            inputs=np.array([0.3 / mass**2, 300]),
+            inputs=np.array([0.3 / unit**2, 300]),
             horizon=1.0,
-            cruise=np.array([0, 0, 0, CRUISE, 0, 0, 0, 0]),
-            probing=np.array([0.5 * mass, 0.08]),
+            cruise=np.array([0, 0, 0, CRUISE, 0, 0, self.drive_for(0.0, CRUISE), 0]),
+            probing=np.array([0.5 * unit, 0.08]),
             probing_period=0.1,
             reserve=0.02,
-            leeway=np.array([0.7 * mass, 0.025]),
+            leeway=np.array([0.7 * unit, 0.025]),
         )
+
+    def drive_for(self, acceleration: Any, speed: Any) -> Any:
+        """Return the drive input that gives an acceleration, by the given model."""
+        return self._mass * acceleration
+
+    def _push(self, drive: ca.SX, speed: ca.SX, p: Mapping[str, Any]) -> ca.SX:
+        """Return the acceleration that the drive input gives."""
+        return drive / p["mass"]
+
+    def _given_push(self, x: ca.SX) -> ca.SX:
+        return self._push(x[6], (_rotation(x[2]).T @ x[3:5])[0], self._given)
+
+    @property
+    def most_push(self) -> float:
+        """The greatest acceleration that the drive can be asked for [m/s²]."""
+        return float(self.limits.input[0] / self._mass)
+
+    def locking(self, states: Array) -> Array:
+        """Return what to add to the drive input along `states` to brake with all that there is."""
+        return np.full(len(states), -2 * self.limits.input[0])
 
     def driving(self, points: Array, headings: Array, curvatures: Array, speeds: Array, dt: float) -> Array:
         """Return states along a line, turned and steered as a car with rigid tyres would be."""
@@ -93,7 +119,7 @@ class Car(Vehicle):
         slip = np.arcsin(np.clip(rear * curvatures, -0.9, 0.9))
         steering = np.arctan((front + rear) * curvatures / np.cos(slip))
         velocities = speeds[:, None] * np.c_[np.cos(headings), np.sin(headings)]
-        drive = self._mass * np.gradient(speeds, dt)
+        drive = self.drive_for(np.gradient(speeds, dt), speeds)
         return np.c_[points, headings - slip, velocities, speeds * curvatures, drive, steering]
 
     def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX:
@@ -105,12 +131,12 @@ class Car(Vehicle):
         demands = ca.vertcat(a[1] + gyration / rear * a[2], a[1] - gyration / front * a[2]) / GRAVITY
         slips = ca.vertcat(end[1] + front * rate - end[0] * steered, end[1] - rear * rate)
         tyres = slips + p["compliance"] * speed * demands
-        push = (x[6] + step.lead * a[3]) / p["mass"] - p["drag"] * velocity[0]
+        push = self._push(x[6] + step.lead * a[3], velocity[0] + step.lead * a[0], p) - p["drag"] * velocity[0]
         forward = a[0] - push + GRAVITY * demands[0] * rear / (front + rear) * steered
         return affine(ca.vertcat(forward, tyres[1], tyres[0]), a)
 
     def doubt(self, x: ca.SX) -> ca.SX:
-        excess = (x[6] / (SURE_GRIP * GRAVITY * self._mass)) ** 8
+        excess = (self._given_push(x) / (SURE_GRIP * GRAVITY)) ** 8
         return 10 * excess / (1 + excess) * ca.SX.ones(3)
 
     def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array, setbacks: int) -> dict[str, Array]:
@@ -155,7 +181,7 @@ class Car(Vehicle):
 
     def features(self, x: ca.SX) -> ca.SX:
         speed = (_rotation(x[2]).T @ x[3:5])[0]
-        return ca.vertcat(speed / CRUISE - 1, 2 / (1 + speed**2), speed * x[5] / GRAVITY, x[6] / (5 * self._mass))
+        return ca.vertcat(speed / CRUISE - 1, 2 / (1 + speed**2), speed * x[5] / GRAVITY, self._given_push(x) / 5)
 
     def deviation(self, errors: Array, targets: Array) -> Array:
         """The distance from the line, which near the target is an arc; being early or late does not count."""
@@ -173,6 +199,22 @@ class Car(Vehicle):
 
     def point(self, x: ca.SX, link: str | None) -> ca.SX:
         return ca.vertcat(x[:2], 0)
+
+    def frame(self, x: ca.SX, link: str | None) -> tuple[ca.SX, ca.SX]:
+        return ca.diagcat(_rotation(x[2]), 1), self.point(x, link)
+
+    def objection(self, states: Array, commands: Array) -> str:
+        """No tyre follows the steering so exactly as odometry does that is computed from it."""
+        speeds = np.cos(states[:, 2]) * states[:, 3] + np.sin(states[:, 2]) * states[:, 4]
+        moving = np.flatnonzero(np.abs(speeds[ECHO_STEPS:]) > 0.3) + ECHO_STEPS
+        turned = states[moving, 5] / speeds[moving]
+        if len(moving) < 50 or not turned.std() > 1e-3:
+            return ""
+        for late in range(ECHO_STEPS):
+            steered = np.tan(commands[moving - late, 1])
+            if np.median(np.abs(turned - steered * np.median(turned / (steered + 1e-12)))) < 1e-4 * turned.std():
+                return "the odometry is computed from the steering command, and is no measurement; use a localiser's"
+        return ""
 
     def outline(self, x: ca.SX) -> list[ca.SX]:
         corners = np.array([[0.29, 0.15, -0.29, -0.29, 0.15, 0.29], [0, 0.155, 0.155, -0.155, -0.155, 0]])
@@ -209,3 +251,40 @@ class Car(Vehicle):
             "steering offset [mrad]": 1e3 * float(p["steering_offset"][0]),
             "steering lag [ms]": 1e3 * float(p["lag"][1]),
         }
+
+
+class SpeedCar(Car):
+    """Its driver takes a speed [m/s] in place of the force, and closes a loop on it."""
+
+    inputs, holds_itself, most_drive = ("speed", "steering"), True, "most_speed"
+    blocks = {name: block for name, block in BLOCKS.items() if name != "most_force"} | {
+        "mass": Block.of(BLOCKS["mass"].nominal),
+        "speed_lag": Block.of(0.15, 0.07),
+        "speed_gain": Block.of(1.0, 0.07),
+        "most_speed": Block.of(10.0),
+    }
+    positive = (*(name for name in POSITIVE if name != "most_force"), "speed_lag", "speed_gain", "most_speed")
+
+    def drive_for(self, acceleration: Any, speed: Any) -> Any:
+        return (speed + self._given["speed_lag"][0] * acceleration) / self._given["speed_gain"][0]
+
+    def _push(self, drive: ca.SX, speed: ca.SX, p: Mapping[str, Any]) -> ca.SX:
+        return (p["speed_gain"] * drive - speed) / p["speed_lag"]
+
+    @property
+    def most_push(self) -> float:
+        return 2 * GRAVITY
+
+    def locking(self, states: Array) -> Array:
+        return -states[:, 6]
+
+    def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:
+        return Vehicle.usable_inputs(self, p)
+
+    def parked(self, command: Array) -> Array:
+        """The driver holds the car better than small speeds would, and a twist cannot steer at rest."""
+        return np.zeros(2)
+
+    def describe(self, p: Mapping[str, Array]) -> dict[str, float | list[float]]:
+        described = {name: value for name, value in super().describe(p).items() if name != "mass [kg]"}
+        return described | {"speed lag [ms]": 1e3 * float(p["speed_lag"][0])}

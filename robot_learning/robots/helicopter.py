@@ -42,6 +42,8 @@ HEIGHT, FLOOR, BRAKING = 5.0, 0.5, 3.0
 """Of the home [m]; the least height [m]; the mean deceleration of a stop [m/s²]."""
 AIRSPEED = 10.0
 """The residual's unit [m/s]."""
+LEAST_THRUST = 0.05
+"""With none, a multirotor's autopilot can no longer turn it."""
 UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -71,17 +73,18 @@ class Helicopter(Vehicle):
     inputs = ("roll", "pitch", "yaw", "collective")
     pose_size, rate_size, pauses = 7, 10, False
     largest_wave = 0.5  # One flight meets few airspeeds, and huge waves that cancel there would not elsewhere.
+    blocks, most, least = BLOCKS, np.ones(4), np.full(4, -np.inf)
 
     def __init__(self, setup: Setup) -> None:
         self.tracked, self.force_scale = [0, 1, 2], np.full(6, 10.0)
-        blocks = own_parameters(setup, BLOCKS, POSITIVE)
+        blocks = own_parameters(setup, self.blocks, POSITIVE)
         self.declare(blocks, kept_positive(blocks, ("thrust", "gain", "damping", "lag")))
         given = setup.per_joint("limits.position", ("x", "y", "z"))
         unbounded = [(-np.inf, np.inf)] * 2 + [(FLOOR, np.inf)]
         box = np.array([own or default for own, default in zip(given, unbounded, strict=True)]).T
-        limit, free = narrowed(setup, "limits.effort", self.inputs, [1.0] * 4), np.full(14, np.inf)
+        limit, free = narrowed(setup, "limits.effort", self.inputs, self.most), np.full(14, np.inf)
         rate = input_rates(setup, self.inputs, limit / 0.05)
-        self.limits = Limits(np.r_[box[0], -free], np.r_[box[1], free], np.full(10, BRAKING), limit, rate)
+        self.limits = Limits(np.r_[box[0], -free], np.r_[box[1], free], np.full(10, BRAKING), limit, rate, self.least)
         middle = [usual if own is None else np.mean(own) for own, usual in zip(given, HEIGHT * UP, strict=True)]
         self.home = self.flight(np.array([middle] * 2), np.zeros(2), setup.dt)[0]
         if (np.abs(self.home[-4:]) > 0.8 * limit).any():
@@ -154,6 +157,9 @@ class Helicopter(Vehicle):
         to_body = _rotation(x[3:7]).T
         return ca.vertcat(to_body @ x[7:10] / AIRSPEED, x[10:13] / 2, 5 * (x[16] - self.home[16]), to_body[0, :2].T)
 
+    def frame(self, x: ca.SX, link: str | None) -> tuple[ca.SX, ca.SX]:
+        return _rotation(x[3:7]), x[:3]
+
     def outline(self, x: ca.SX) -> list[ca.SX]:
         angles = np.linspace(0, 2 * np.pi, 25)
         rotor = 0.75 * np.array([np.cos(angles), np.sin(angles), 0 * angles + 0.25])
@@ -188,3 +194,19 @@ class Helicopter(Vehicle):
             "drag, or damping [1/s]": [*p["drag"].tolist(), *p["damping"].tolist()],
             "gain [1/s²]": [0.0, 0.0, *p["thrust"].tolist(), *p["gain"].tolist()],
         }
+
+
+class AutopilotHelicopter(Helicopter):
+    """Its inputs are body rates [rad/s], which an autopilot follows, and a thrust from 0 to 1.
+
+    The equations are the same, with the gain and the damping both the bandwidth of the autopilot's loop.
+    """
+
+    inputs = ("roll_rate", "pitch_rate", "yaw_rate", "thrust")
+    blocks = BLOCKS | {
+        "gain": Block.of([8.0] * 3, 3.0),
+        "damping": Block.of([8.0] * 3, 3.0),
+        "torque_bias": Block.of([0.0] * 3, 0.1),
+        "centre_of_gravity": Block.of([0.0] * 3, 0.003),
+    }
+    most, least = np.array([6.0, 6.0, 6.0, 1.0]), np.array([-np.inf] * 3 + [LEAST_THRUST])

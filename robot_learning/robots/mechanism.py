@@ -1,5 +1,6 @@
 """The links and joints that a URDF and its config describe, checked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 from xml.etree import ElementTree
@@ -72,6 +73,11 @@ class Mechanism:
     masses: dict[str, Mass]
     coordinates: tuple[Joint, ...]
     tool: str
+
+
+def words(values: Iterable[float]) -> str:
+    """Return numbers as a URDF attribute has them."""
+    return " ".join(repr(float(value)) for value in values)
 
 
 def _snap(values: Array) -> Array:

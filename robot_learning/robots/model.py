@@ -14,12 +14,13 @@ from robot_learning.errors import InputError
 from robot_learning.kernels.machine import run
 from robot_learning.robots.arm import Arm
 from robot_learning.robots.base import Robot
-from robot_learning.robots.car import Car
+from robot_learning.robots.car import Car, SpeedCar
 from robot_learning.robots.custom import load_custom
 from robot_learning.robots.delay import applied_commands
 from robot_learning.robots.dynamics import Dynamics, free_timing
-from robot_learning.robots.helicopter import Helicopter
+from robot_learning.robots.helicopter import AutopilotHelicopter, Helicopter
 from robot_learning.robots.segway import Segway
+from robot_learning.robots.servo import ServoArm
 from robot_learning.robots.unknown import Unknown
 
 
@@ -32,6 +33,8 @@ def build_robot(setup: Setup) -> Robot:
         "car": Car,
         "segway": Segway,
     }
+    if robot.command != "effort":
+        kinds = {"arm": ServoArm, "helicopter": AutopilotHelicopter, "car": SpeedCar}
     return kinds.get(robot.kind, load_custom)(setup)
 
 

@@ -77,13 +77,14 @@ class Tree:
         turn = along + ca.cos(position) * (ca.SX(np.eye(3)) - along) + ca.sin(position) * ca.skew(axis)
         return rotation @ turn, translation
 
-    def point(self, q: ca.SX, link: str) -> ca.SX:
-        """Return the world position of a link's origin."""
-        body, position = self.links[link].body, ca.SX(self.links[link].translation)
+    def frame(self, q: ca.SX, link: str) -> tuple[ca.SX, ca.SX]:
+        """Return a link's rotation to the world, and the position of its origin there."""
+        own = self.links[link]
+        body, turn, position = own.body, ca.SX(own.rotation), ca.SX(own.translation)
         while body >= 0:
             rotation, translation = self._placement(body, q)
-            body, position = self.mounts[body].body, rotation @ position + translation
-        return position
+            body, turn, position = self.mounts[body].body, rotation @ turn, rotation @ position + translation
+        return turn, position
 
     def inverse_dynamics(self, q: ca.SX, v: ca.SX, a: ca.SX, inertias: ca.SX) -> ca.SX:
         """Return M(q)·a + C(q, v)·v + g(q), for `inertias` of ten numbers a body, flat."""

@@ -19,7 +19,7 @@ from robot_learning.records.messages import Step
 from robot_learning.records.version import Version
 from robot_learning.ros.states import StateMessages, doubles, state_messages
 from robot_learning.ros.table import Options
-from robot_learning.ros.wire import Record, flatten, unflatten
+from robot_learning.records.wire import Record, flatten, unflatten
 
 LATEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 """Hears reliable and best-effort publishers alike, and never makes one wait."""

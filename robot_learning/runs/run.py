@@ -1,6 +1,7 @@
 """Read a run folder. docs/run-folder.md describes the format."""
 
 import json
+import math
 import zipfile
 from collections.abc import Callable
 from functools import cached_property
@@ -16,10 +17,12 @@ from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.records.episode import Episode, Origin
 from robot_learning.records.update import Update
-from robot_learning.records.version import Version
+from robot_learning.records.version import Offer, Version
 from robot_learning.robots.model import Model
 
 FORMAT = 1
+ROBOT_FOLDER = "robot"
+DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 T = TypeVar("T")
 
 
@@ -47,12 +50,17 @@ class Run:
         manifest = self._read("run.json", Manifest.model_validate_json)
         self.origin, self.seed = manifest.origin, manifest.seed
 
+    @staticmethod
+    def started(folder: Path) -> bool:
+        """Return whether a folder holds a run with its config and its first version."""
+        return (folder / "versions/000000.npz").exists()
+
     def _read(self, name: str, parse: Callable[[bytes], T]) -> T:
         try:
             return parse((self.folder / name).read_bytes())
         except FileNotFoundError:
             raise InputError(f"{self.folder}: has no {name}.") from None
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        except DAMAGE as error:
             raise InputError(
                 f"{self.folder / name}: damaged ({type(error).__name__}). Restore it from a copy."
             ) from error
@@ -73,8 +81,18 @@ class Run:
         return self._read(f"episodes/{number:06}.npz", Episode.from_bytes)
 
     @property
+    def episode_numbers(self) -> list[int]:
+        return self._numbers("episodes")
+
+    @property
     def episodes(self) -> list[Episode]:
-        return [self.episode(number) for number in self._numbers("episodes")]
+        return [self.episode(number) for number in self.episode_numbers]
+
+    @property
+    def excluded(self) -> set[int]:
+        """The episodes that are kept, and not fitted."""
+        exists = (self.folder / "excluded.json").exists()
+        return self._read("excluded.json", lambda data: set(map(int, json.loads(data)))) if exists else set()
 
     def version(self, number: int | None = None) -> Version:
         """Return a promoted version; by default the one in force."""
@@ -89,9 +107,14 @@ class Run:
     def updates(self) -> list[Update]:
         return [self.update(number) for number in self._numbers("updates")]
 
-    def last_update(self) -> Update:
-        numbers = self._numbers("updates")
+    def last_update(self, before: float = math.inf) -> Update:
+        numbers = [number for number in self._numbers("updates") if number < before]
         return self.update(numbers[-1]) if numbers else Update()
+
+    def offer(self) -> Offer:
+        """Return what the robot is to run."""
+        last = self.last_update()
+        return Offer(self.version(last.version), last.episode, last.trust)
 
     @property
     def model(self) -> Model:

@@ -17,7 +17,7 @@ from robot_learning.files import PARTIAL_SUFFIX, write_atomically
 from robot_learning.records.episode import Episode
 from robot_learning.records.update import Update
 from robot_learning.records.version import Version
-from robot_learning.runs.run import FORMAT, Manifest, Run
+from robot_learning.runs.run import FORMAT, ROBOT_FOLDER, Manifest, Run
 
 LOCK = ".lock"
 FREE_TO_CHANGE = ("learning.episodes", "ros.", "log", "robot.urdf", "robot.xacro_arguments", "task.reference")
@@ -31,14 +31,10 @@ def _facts(setup: Setup) -> dict[str, Any]:
     return {**facts, "URDF": setup.urdf, "reference": setup.reference}
 
 
-def _started(folder: Path) -> bool:
-    return (folder / "versions/000000.npz").exists()
-
-
 def check_resume(folder: Path, rig: Rig, seed: int | None) -> int:
     """Return the run's seed, or raise if `folder` cannot take this robot. It changes nothing."""
     if not (folder / "run.json").exists():
-        if folder.is_file() or any(p.name != LOCK and p.suffix != PARTIAL_SUFFIX for p in folder.glob("*")):
+        if folder.is_file() or any(p.name not in (LOCK, ROBOT_FOLDER) and p.suffix != PARTIAL_SUFFIX for p in folder.glob("*")):
             raise InputError(f"{folder}: exists and is not a run. Choose a new or empty folder.")
         return seed or 0
     run, remedy = Run(folder), "Use a new run folder"
@@ -46,7 +42,7 @@ def check_resume(folder: Path, rig: Rig, seed: int | None) -> int:
         raise InputError(f"{folder}: is a run of a {run.origin} robot, and this one is {rig.origin}. {remedy}.")
     if seed not in (None, run.seed):
         raise InputError(f"{folder}: was started with seed {run.seed}. {remedy}, or leave the seed out.")
-    if _started(folder):
+    if Run.started(folder):
         stored = _facts(run.rig.setup)
         if changed := [key for key, value in _facts(rig.setup).items() if stored[key] != value]:
             problem = f"was started with another {', '.join(changed)}"
@@ -81,9 +77,10 @@ class RunWriter(Run):
             write_atomically(folder / "run.json", manifest.model_dump_json(indent=1).encode())
         super().__init__(folder)
         self.rig = rig
-        for leftover in (*folder.glob(f".*{PARTIAL_SUFFIX}"), *folder.glob(f"*/.*{PARTIAL_SUFFIX}")):
-            leftover.unlink()
-        if not _started(folder):
+        for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
+            if leftover.parent.name != ROBOT_FOLDER:  # The expert may be writing there.
+                leftover.unlink()
+        if not Run.started(folder):
             self._store(rig.setup)
             self.add_version(nominal)
 
@@ -113,6 +110,10 @@ class RunWriter(Run):
     def add_update(self, update: Update) -> None:
         """Store a decision. This is what puts a version in force."""
         self._write(f"updates/{update.episode:06}.json", json.dumps(asdict(update), indent=1).encode())
+
+    def exclude(self, numbers: set[int]) -> None:
+        """Set which episodes are not fitted."""
+        self._write("excluded.json", json.dumps(sorted(numbers)).encode())
 
     def close(self) -> None:
         self._lock.release()

@@ -1,5 +1,8 @@
 """The simulated arm: any URDF in PyBullet, behind a driver with delay and noise."""
 
+import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,12 +20,15 @@ from robot_learning.simulation.linkage import Linkage
 from robot_learning.simulation.urdf import extended, write_urdf
 from robot_learning.simulation.window import Window
 
+SERVO_STIFFNESS, SERVO_DAMPING = (60.0, 100.0), 0.8
+"""The range of a servo's natural frequency [rad/s], and its damping ratio."""
+
 
 class ArmPlant(Driven):
     """An arm that differs from its URDF by a draw from `seed`."""
 
     def __init__(self, setup: Setup, robot: Robot, seed: int, gui: bool = False) -> None:
-        self.arm = arm = robot if isinstance(robot, Arm) else Arm(setup)
+        self.arm = arm = robot if type(robot) is Arm else Arm(setup)
         sim, n = setup.config.sim, arm.pose_size
         self._dt, self._n, self._actuated = setup.dt, n, arm.actuated
         self._substeps = bullet.substeps(setup.dt)
@@ -31,7 +37,7 @@ class ArmPlant(Driven):
         self._scratch = bullet.connect(setup.dt)
         known = np.array([value or 0.0 for value in setup.per_joint("robot.rotor_inertia", arm.coordinates)])
         self.draw = draw = draw_arm(self._scratch, arm, sim, known, generator(seed, Stream.PLANT))
-        self._driver = Linkage(self._scratch, arm.mechanism) if arm.driver_adds_gravity else None
+        self._driver = Linkage(self._scratch, arm.mechanism) if arm.driver_adds_gravity or robot.servo else None
 
         self._client = client = bullet.connect(self.substep)
         self.delay_steps, mechanism = draw.delay_steps, replace(arm.mechanism, masses=draw.masses)
@@ -59,22 +65,65 @@ class ArmPlant(Driven):
         self._linkage.place(state)
         return state
 
-    def _advance(self, command: Array) -> Array:
-        middle, n = self._state.copy(), self._n
-        middle[:n] += self._dt / 2 * middle[n:]
+    def _efforts(self, command: Array, middle: Array) -> Iterator[Array]:
+        """Yield what the driver asks of the motors in each substep."""
         if self._driver:
-            command = command + self._driver.gravity(middle[:n])[self._actuated]
-        torque = self.draw.unmodelled(middle)
-        torque[self._actuated] += self.draw.motor_gain * command
-        linkage, forces, client = self._linkage, torque.tolist(), self._client
-        for _ in range(self._substeps):  # PyBullet forgets torques after every step.
+            command = command + self._driver.gravity(middle[: self._n])[self._actuated]
+        return itertools.repeat(command, self._substeps)
+
+    def _advance(self, command: Array) -> Array:
+        middle, n, linkage, client = self._state.copy(), self._n, self._linkage, self._client
+        middle[:n] += self._dt / 2 * middle[n:]
+        unmodelled, asked = self.draw.unmodelled(middle), None
+        for effort in self._efforts(command, middle):  # PyBullet forgets torques after every step.
+            if effort is not asked:
+                asked, torque = effort, unmodelled.copy()
+                torque[self._actuated] += self.draw.motor_gain * effort
+                forces = torque.tolist()
             pybullet.setJointMotorControlArray(
                 linkage.body, linkage.leaders, pybullet.TORQUE_CONTROL, forces=forces, physicsClientId=client
             )
             pybullet.stepSimulation(client)
         return linkage.state()
 
+    def frame(self, link: str | None) -> tuple[Array, Array, Array, Array]:
+        return self._linkage.frame(link or self.arm.mechanism.tool)
+
     def close(self) -> None:
         if self._client is not None:
             pybullet.disconnect(self._scratch)
         super().close()
+
+
+class ServoPlant(ArmPlant):
+    """The same arm behind a vendor's servo, which runs at every physics step.
+
+    It smooths its set point, and follows that by PD with the URDF's gravity, so a payload makes it sag.
+    """
+
+    def __init__(self, setup: Setup, robot: Robot, seed: int, gui: bool = False) -> None:
+        rng, n, self._integrates = generator(seed, Stream.DRIVER), robot.pose_size, robot.servo == "velocity"
+        self._lag = rng.uniform(*setup.config.sim.servo_lag) * rng.uniform(0.8, 1.2, n)
+        self._frequency = rng.uniform(*SERVO_STIFFNESS, n)
+        super().__init__(setup, robot, seed, gui)
+
+    def _place(self, state: Array) -> Array:
+        state = super()._place(state)
+        self._setpoint, self._speed = state[: self._n].copy(), state[self._n :].copy()
+        return state
+
+    def _efforts(self, command: Array, middle: Array) -> Iterator[Array]:
+        assert self._driver
+        n, h, frequency, limit = self._n, self.substep, self._frequency, self.arm.limits.input
+        mass, gravity = self._linkage.mass_matrix(middle[:n]), self._driver.gravity(middle[:n])
+        share = np.array([-math.expm1(-h / lag) for lag in self._lag])
+        for _ in range(self._substeps):
+            state = self._linkage.state()
+            if self._integrates:
+                self._speed += share * (command - self._speed)
+                self._setpoint += h * self._speed
+            else:
+                self._setpoint += share * (command - self._setpoint)
+            slip = self._speed * self._integrates - state[n:]
+            wanted = frequency**2 * (self._setpoint - state[:n]) + 2 * SERVO_DAMPING * frequency * slip
+            yield (gravity + mass @ wanted).clip(-limit, limit)

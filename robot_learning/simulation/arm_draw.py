@@ -59,7 +59,7 @@ def draw_arm(client: int, arm: Arm, sim: SimSection, known_rotors: Array, rng: n
         return Mass(mass, centre, mass * size**2 / 6 * np.eye(3))
 
     bare, loaded = Linkage(client, mechanism), Linkage(client, mechanism, cube(1.0))
-    inertia = np.mean([bare.inertias(q) for q in poses], axis=0) + known_rotors
+    inertia = np.mean([bare.mass_matrix(q).diagonal() for q in poses], axis=0) + known_rotors
     gravity = np.array([bare.gravity(q) for q in poses])[:, arm.actuated]
     per_kilogram = np.abs(np.array([loaded.gravity(q) for q in poses])[:, arm.actuated] - gravity).max(axis=0)
     spare = np.maximum(0.6 * arm.limits.input - np.abs(gravity).max(axis=0), 0.05 * arm.limits.input)

@@ -26,6 +26,8 @@ ROLLING = 0.3
 SPRING, DAMPER = 2500.0, 40.0
 """Of each wheel, per kilogram of car. Four rigid wheels are statically indeterminate, and PyBullet would put all
 of the roll on the rear pair."""
+SPEEDOMETER = (0.93, 1.07)
+"""The true speed over that which a driver of speeds measures."""
 KNUCKLES, WHEELS = [0, 2], [1, 3, 4, 5]
 
 
@@ -62,7 +64,10 @@ class CarPlant(Driven):
             [sim.position_noise, sim.attitude_noise, sim.velocity_noise, sim.gyro_noise], [2, 1, 2, 1]
         )
         self._substeps = math.ceil(setup.dt / LONGEST_SUBSTEP - 1e-9)
-        self.substep, self._limits = setup.dt / self._substeps, np.r_[p["most_force"], p["most_steering"]]
+        self._by_speed, driver = setup.config.robot.command == "velocity", generator(seed, Stream.DRIVER)
+        self.speed_lag, self.speed_gain = driver.uniform(*sim.servo_lag), driver.uniform(*SPEEDOMETER)
+        most_drive = p["most_speed" if self._by_speed else "most_force"]
+        self.substep, self._limits = setup.dt / self._substeps, np.r_[most_drive, p["most_steering"]]
         self._wheelbase, self._height, self._gain = p["axles"].sum(), p["height"][0], p["steering_gain"][0]
 
         urdf = _urdf(self.mass, factor * p["inertia"][0], p["axles"][0], p["axles"][1], self._height)
@@ -105,9 +110,13 @@ class CarPlant(Driven):
     def _advance(self, command: Array) -> Array:
         body, client, state = self._body, self._client, self._state
         speed = state[3] * math.cos(state[2]) + state[4] * math.sin(state[2])
-        (asked_force, asked_steering), (force, steering) = command.clip(-self._limits, self._limits).tolist(), state[6:]
+        (asked_drive, asked_steering), (drive, steering) = command.clip(-self._limits, self._limits).tolist(), state[6:]
         for _ in range(self._substeps):
-            force += (asked_force - force) * -math.expm1(-self.substep / DRIVE_LAG)
+            force = drive = drive + (asked_drive - drive) * -math.expm1(-self.substep / DRIVE_LAG)
+            if self._by_speed:
+                velocity = pybullet.getBaseVelocity(body, client)[0]
+                speed = velocity[0] * math.cos(state[2]) + velocity[1] * math.sin(state[2])
+                force = self.mass * (self.speed_gain * drive - speed) / self.speed_lag
             steering += (asked_steering - steering) * -math.expm1(-self.substep / max(self.lag, 1e-9))
             spin = 0 if force * speed < 0 and abs(speed) > ROLLING else math.copysign(600, force)
             pybullet.setJointMotorControlArray(
@@ -124,4 +133,4 @@ class CarPlant(Driven):
             pybullet.stepSimulation(client)
         position, attitude = pybullet.getBasePositionAndOrientation(body, client)
         (velocity, rates), yaw = pybullet.getBaseVelocity(body, client), pybullet.getEulerFromQuaternion(attitude)[2]
-        return np.array([*position[:2], yaw, *velocity[:2], rates[2], force, steering])
+        return np.array([*position[:2], yaw, *velocity[:2], rates[2], drive, steering])

@@ -46,6 +46,11 @@ class Driven(ABC):
     def true_state(self) -> Array:
         return self._state
 
+    def frame(self, link: str | None) -> tuple[Array, Array, Array, Array]:
+        position, quaternion = map(np.array, pybullet.getBasePositionAndOrientation(self._body, self._client))
+        velocity, spin = map(np.array, pybullet.getBaseVelocity(self._body, self._client))
+        return position, quaternion, velocity, spin
+
     def step(self, command: Array) -> None:
         self._queue.append(np.array(command))
         if len(self._queue) > self.delay_steps:

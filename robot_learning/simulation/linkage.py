@@ -25,10 +25,11 @@ class Linkage:
         joints, masses = extended(mechanism, payload, np.zeros(n) if rotors is None else rotors)
         self.client = client
         self.body = body = bullet.load(client, write_urdf(mechanism.root, joints, masses), fixed_base=True)
-        index = {}
+        index, self._links = {}, {}
         for i in range(pybullet.getNumJoints(body, client)):
             info = pybullet.getJointInfo(body, i, client)
             index[info[1].decode()], mass = i, masses.get(info[12].decode(), NO_PAYLOAD)
+            self._links[info[12].decode()] = i
             moments = principal_axes(mass)[0].tolist()
             pybullet.changeDynamics(body, i, mass=mass.mass, localInertiaDiagonal=moments, physicsClientId=client)
         self.leaders = [index[joint.name] for joint in mechanism.coordinates]
@@ -64,12 +65,19 @@ class Linkage:
         joints = pybullet.getJointStates(self.body, self.leaders, self.client)
         return np.array([joint[0] for joint in joints] + [joint[1] for joint in joints])
 
-    def inertias(self, q: Array) -> Array:
-        """Return the mass matrix's diagonal."""
+    def frame(self, link: str) -> tuple[Array, Array, Array, Array]:
+        """Return a link's position, quaternion, velocity and angular velocity. PyBullet's velocity is of its centre."""
+        if link not in self._links:
+            return np.zeros(3), np.eye(4)[3], np.zeros(3), np.zeros(3)
+        state = pybullet.getLinkState(self.body, self._links[link], True, True, self.client)
+        centre, _, _, _, position, quaternion, velocity, spin = map(np.array, state)
+        return position, quaternion, velocity + np.cross(spin, position - centre), spin
+
+    def mass_matrix(self, q: Array) -> Array:
         matrix = pybullet.calculateMassMatrix(
             self.body, (self._gearing @ q + self._offsets).tolist(), physicsClientId=self.client
         )
-        return np.diag(self._gearing.T @ np.array(matrix) @ self._gearing)
+        return self._gearing.T @ np.array(matrix) @ self._gearing
 
     def gravity(self, q: Array) -> Array:
         """Return the efforts that hold the pose."""

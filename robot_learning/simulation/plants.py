@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from robot_learning.config.loading import Setup
 from robot_learning.robots.base import Robot
-from robot_learning.simulation.arm import ArmPlant
+from robot_learning.simulation.arm import ArmPlant, ServoPlant
 from robot_learning.simulation.car import CarPlant
 from robot_learning.simulation.driver import Driven
 from robot_learning.simulation.equations import EquationPlant
@@ -21,4 +21,5 @@ PLANTS: dict[str, Callable[[Setup, Robot, int, bool], Driven]] = {
 
 def build_plant(setup: Setup, robot: Robot, seed: int, gui: bool = False) -> Driven:
     """Return the plant that `seed` draws."""
-    return PLANTS.get(setup.config.robot.kind, EquationPlant)(setup, robot, seed, gui)
+    kind = ServoPlant if robot.servo else PLANTS.get(setup.config.robot.kind, EquationPlant)
+    return kind(setup, robot, seed, gui)

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-
-def _words(values: Sequence[float]) -> str:
-    return " ".join(repr(float(value)) for value in values)
+from robot_learning.robots.mechanism import words
 
 
 def box(size: Sequence[float], at: Sequence[float] = (0, 0, 0)) -> str:
     """Return a box that is drawn and touches nothing."""
-    return f'<visual><origin xyz="{_words(at)}"/><geometry><box size="{_words(size)}"/></geometry></visual>\n'
+    return f'<visual><origin xyz="{words(at)}"/><geometry><box size="{words(size)}"/></geometry></visual>\n'
 
 
 def ball(radius: float, solid: bool = False) -> str:
@@ -24,7 +22,7 @@ def link(
     """Return a link with its principal moments along its axes."""
     xx, yy, zz = (repr(float(moment)) for moment in moments)
     inertia = f'<inertia ixx="{xx}" iyy="{yy}" izz="{zz}" ixy="0" ixz="0" iyz="0"/>'
-    inertial = f'<inertial><origin xyz="{_words(centre)}"/><mass value="{float(mass)!r}"/>\n{inertia}</inertial>'
+    inertial = f'<inertial><origin xyz="{words(centre)}"/><mass value="{float(mass)!r}"/>\n{inertia}</inertial>'
     return f'<link name="{name}">\n{inertial}\n{shapes}</link>\n'
 
 
@@ -32,7 +30,7 @@ def joint(parent: str, child: str, axis: Sequence[float], at: Sequence[float] = 
     """Return a joint without limits, named as its child."""
     ends = f'<parent link="{parent}"/><child link="{child}"/>'
     frame = (
-        f'<origin xyz="{_words(at)}"/><axis xyz="{_words(axis)}"/><limit lower="1" upper="-1" effort="0" velocity="0"/>'
+        f'<origin xyz="{words(at)}"/><axis xyz="{words(axis)}"/><limit lower="1" upper="-1" effort="0" velocity="0"/>'
     )
     return f'<joint name="{child}" type="{"prismatic" if slides else "continuous"}">\n{ends}\n{frame}</joint>\n'
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robot_learning.arrays import Array
-from robot_learning.robots.mechanism import Joint, Mass, Mechanism
+from robot_learning.robots.mechanism import Joint, Mass, Mechanism, words
 
 PAYLOAD = "sim/payload"
 
@@ -16,16 +16,12 @@ def rotor_name(coordinate: int) -> str:
     return f"sim/rotor{coordinate}"
 
 
-def _words(values: Array) -> str:
-    return " ".join(repr(float(value)) for value in values)
-
-
 def _origin(parent: Element, rotation: Array, translation: Array) -> None:
     # Written out because SciPy's Euler angles lose digits, and warn, at the right angles that arms are made of.
     yaw = np.arctan2(rotation[1, 0], rotation[0, 0])
     rest = Rotation.from_euler("z", -yaw).as_matrix() @ rotation
     angles = np.array([np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw])
-    SubElement(parent, "origin", xyz=_words(translation), rpy=_words(angles))
+    SubElement(parent, "origin", xyz=words(translation), rpy=words(angles))
 
 
 def principal_axes(mass: Mass) -> tuple[Array, Array]:
@@ -73,7 +69,7 @@ def write_urdf(root: str, joints: list[Joint], masses: Mapping[str, Mass], radiu
         SubElement(element, "child", link=joint.child)
         _origin(element, joint.rotation, joint.translation)
         if joint.kind != "fixed":
-            SubElement(element, "axis", xyz=_words(joint.axis))
+            SubElement(element, "axis", xyz=words(joint.axis))
             stops = (joint.lower, joint.upper) if -np.inf < joint.lower < joint.upper else (1, -1)
             SubElement(element, "limit", lower=repr(stops[0]), upper=repr(stops[1]), effort="0", velocity="0")
         if radius and joint.translation.any():

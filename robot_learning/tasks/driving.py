@@ -8,11 +8,11 @@ from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.errors import InputError
-from robot_learning.records.reference import Reference
+from robot_learning.records.reference import Reference, Waypoints
 from robot_learning.robots.car import Car
 from robot_learning.robots.mechanism import GRAVITY
-from robot_learning.tasks.files import LONGEST_REFERENCE
-from robot_learning.tasks.track import Track, generate_track, racing_line, read_track
+from robot_learning.tasks.files import LONGEST_REFERENCE, check_waypoints
+from robot_learning.tasks.track import Line, Route, Track, generate_track, racing_line, read_track
 
 HALF_WIDTH = 0.155
 """Of the car's body [m]."""
@@ -28,6 +28,8 @@ WIDENINGS, TYPICAL_GRIP = (-1.0, 0.0, 0.5), 0.7
 """Racing lines from a short one to a round one are tried, and the quickest at this many g is kept."""
 MOST_DRIVE = 0.5
 """The share of the drive's limit that a lap may plan to use."""
+NEAR, LARGEST_TURN = 0.5, 0.6
+"""How far from a user's path the car may stand [m], and how far turned from any line [rad]."""
 
 
 @njit(cache=True)
@@ -85,32 +87,37 @@ class DrivingTask(Task):
         lines = [racing_line(track, HALF_WIDTH + self._rig.config.control.tube, widening) for widening in WIDENINGS]
         return min(lines, key=lambda line: len(self.laps(line, TYPICAL_GRIP, 2.0)))
 
+    def _check_bends(self, line: Line, name: str, remedy: str) -> None:
+        tightest = np.abs(line.curvatures).argmax()
+        least = self._robot.wheelbase / np.tan(0.85 * self._robot.limits.input[1])
+        if (radius := 1 / (abs(line.curvatures[tightest]) + 1e-12)) < least:
+            found = f"bends at a radius of {radius:.2f} m near {line.points[tightest].round(1).tolist()}"
+            raise InputError(f"{name}: {found}, and the car steers {least:.2f} m. {remedy}")
+
     def _check(self) -> None:
         setup, line, task = self._rig.setup, self.line, self._rig.config.task
         name = setup.reference_name if self._given else f"{setup.path}: the track"
-        wheelbase = self._robot.parameters.named(self._robot.parameters.nominal)["axles"].sum()
-        tightest, narrowest = np.abs(line.curvatures).argmax(), self.track.widths.min(axis=1).argmin()
-        radius, least = 1 / abs(line.curvatures[tightest]), wheelbase / np.tan(0.85 * self._robot.limits.input[1])
-        if radius < least:
-            found = f"bends at a radius of {radius:.2f} m near {line.points[tightest].round(1).tolist()}"
-            raise InputError(f"{name}: {found}, and the car steers {least:.2f} m. Smooth it, or use `task.kind: race`.")
+        if self._robot.drive_for(0.0, task.speed) > 0.85 * self._robot.limits.input[0]:
+            raise setup.error("task.speed", "is over 85% of the greatest speed that may be commanded. Lower it.")
+        self._check_bends(line, name, "Smooth it, or use `task.kind: race`.")
+        narrowest = self.track.widths.min(axis=1).argmin()
         if (room := self.track.widths[narrowest].min() - HALF_WIDTH) < self._rig.config.control.tube:
             found = f"leaves the car {room:.2f} m near {self.track.points[narrowest].round(1).tolist()}"
             raise InputError(f"{name}: {found}, which is less than `control.tube`. Lower that, or widen the track.")
         if task.laps * line.length / min(task.speed, PROBING_SPEED) > LONGEST_REFERENCE:
             raise setup.error("task.laps", f"would take over {LONGEST_REFERENCE:g} s. Drive fewer, or a shorter track.")
 
-    def _profile(self, line: Track, first: float, laps: float, grip: float, speed: float) -> tuple[Array, Array]:
+    def _profile(self, line: Line, first: float, laps: float, grip: float, speed: float) -> tuple[Array, Array]:
         """Return distances along the line and the speeds there, from rest to rest."""
         distances = np.linspace(first, first + laps * line.length, round(laps * len(line.points)) + 1)
         curvatures = np.interp(distances, line.distances, line.curvatures, period=line.length)
         p, most = self._robot.parameters.named(self._robot.parameters.nominal), np.full(len(distances), speed)
-        most[[0, -1]], push = 0, MOST_DRIVE * self._robot.limits.input[0] / p["mass"][0]
+        most[[0, -1]], push = 0, MOST_DRIVE * self._robot.most_push
         push = push if self._racing else min(push, GENTLE * grip * GRAVITY)
         geometry = np.r_[p["axles"], p["height"], self.wheels]
         return distances, _speeds(most, curvatures, distances[1] - distances[0], grip, push, geometry)
 
-    def _states(self, line: Track, distances: Array, speeds: Array, smoothing: float) -> Array:
+    def _states(self, line: Line, distances: Array, speeds: Array, smoothing: float) -> Array:
         dt, curve = self._rig.dt, line.curve
         durations = 2 * np.diff(distances) / (speeds[1:] + speeds[:-1])
         times = np.r_[0, np.cumsum(durations)]
@@ -122,10 +129,10 @@ class DrivingTask(Task):
         headings = np.unwrap(np.arctan2(tangents[:, 1], tangents[:, 0]))
         return self._robot.driving(curve(along), headings, curvatures, np.gradient(along, dt), dt)
 
-    def laps(self, line: Track, grip: float, laps: float | None = None, first: float = 0.0) -> Array:
+    def laps(self, line: Line, grip: float, laps: float | None = None, first: float = 0.0) -> Array:
         """Return the states of laps that use this many g, from the distance `first` along the line."""
         task = self._rig.config.task
-        steady = np.sqrt(grip * GRAVITY / np.abs(line.curvatures).max())
+        steady = np.sqrt(grip * GRAVITY / max(np.abs(line.curvatures).max(), 1e-9))
         speed = task.speed if self._racing else min(task.speed, steady)
         return self._states(line, *self._profile(line, first, laps or task.laps, grip, speed), 0.1)
 
@@ -154,7 +161,7 @@ class DrivingTask(Task):
     def probes(self, states: Array) -> Array:
         """In each stop the brakes get all there is, so that the tyres set the deceleration."""
         decelerations = -np.gradient(np.hypot(states[:, 3], states[:, 4]), self._rig.dt)
-        return np.outer(decelerations > STOP_DECELERATION / 2, [-2 * self._robot.limits.input[0], 0])
+        return np.outer((decelerations > STOP_DECELERATION / 2) * self._robot.locking(states), [1, 0])
 
     def draw(self, rng: np.random.Generator, weights: Array | None = None) -> Reference:
         return Reference(self.laps(self.line, self._grip(weights)), self._rig.dt)
@@ -170,18 +177,44 @@ class DrivingTask(Task):
         return Reference(self.laps(line, self._grip(weights) * rng.uniform(0.6, 1.1), 1.0), self._rig.dt)
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None
+        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
     ) -> Reference:
         """It begins at the nearest place on the line, and eases onto the line over the first metres."""
-        line, dt = self.line, self._rig.dt
-        facing = line.normals @ [-np.sin(rest[2]), np.cos(rest[2])] > 0
-        nearest = np.argmin(np.linalg.norm(line.points - rest[:2], axis=1) + ~facing)
+        line, nearest = self.line, self._nearest(rest)
         first = line.distances[nearest] + (rest[:2] - line.points[nearest]) @ (line.normals[nearest, ::-1] * [1, -1])
-        states = self._probing_lap(first) if probing else self.laps(line, self._grip(weights), first=first)
-        offset = rest[:2] - states[0, :2]
-        if (distance := np.linalg.norm(offset)) <= line.widths[nearest].max():  # From further, the guard stops it.
-            gone = np.clip(dt * np.cumsum(np.hypot(states[:, 3], states[:, 4])) / (2 + 6 * distance), 0, 1)
-            eased = np.outer(1 - gone**3 * (10 - 15 * gone + 6 * gone**2), offset)
-            states[:, :2] += eased
-            states[:, 3:5] += np.gradient(eased, dt, axis=0)
-        return Reference(states, dt, start)
+        grip = max(pace * self._grip(weights), self._grip(None))
+        states = self._probing_lap(first) if probing else self.laps(line, grip, first=first)
+        return Reference(self._eased(states, rest), self._rig.dt, start)
+
+    def _nearest(self, state: Array) -> int:
+        facing = self.line.normals @ [-np.sin(state[2]), np.cos(state[2])] > 0
+        return int(np.argmin(np.linalg.norm(self.line.points - state[:2], axis=1) + ~facing))
+
+    def refusal(self, state: Array) -> str:
+        line, nearest = self.line, self._nearest(state)
+        off = np.linalg.norm(line.points[nearest] - state[:2]) > line.widths[nearest].max()
+        if off or line.normals[nearest] @ [-np.sin(state[2]), np.cos(state[2])] < np.cos(LARGEST_TURN):
+            return f"the car must stand on the track, facing along it, as near {line.points[nearest].round(1).tolist()}"
+        return ""
+
+    def _eased(self, states: Array, rest: Array) -> Array:
+        offset, dt = rest[:2] - states[0, :2], self._rig.dt
+        travelled = dt * np.cumsum(np.hypot(states[:, 3], states[:, 4]))
+        gone = np.clip(travelled / (2 + 6 * np.linalg.norm(offset)), 0, 1)
+        eased = np.outer(1 - gone**3 * (10 - 15 * gone + 6 * gone**2), offset)
+        states[:, :2] += eased
+        states[:, 3:5] += np.gradient(eased, dt, axis=0)
+        return states
+
+    def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
+        """The car brakes, then drives forwards from the nearest place on the path, as fast as it would a track."""
+        check_waypoints(given, timed=False)
+        stop = self._robot.braking(origin, self._rig.dt)
+        rest, route = stop[-1], Route.ahead_of(given.poses[:, :2], stop[-1, :2])
+        heading = route.curve(0, 1) @ [np.cos(rest[2]), np.sin(rest[2])]
+        if np.linalg.norm(route.points[0] - rest[:2]) > NEAR or heading < np.cos(LARGEST_TURN):
+            raise InputError(f"the path must pass within {NEAR:g} m of where the car stops, in the way that it faces")
+        self._check_bends(route, "the path", "Smooth it.")
+        if route.length / min(self._rig.config.task.speed, PROBING_SPEED) > LONGEST_REFERENCE:
+            raise InputError(f"the path would take over {LONGEST_REFERENCE:g} s")
+        return np.vstack([stop[:-1], self._eased(self.laps(route, self._grip(weights), 1.0), rest)])

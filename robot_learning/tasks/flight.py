@@ -1,16 +1,16 @@
 """A helicopter's tasks: hover, the nose-in funnel, and a user's path. A path is rows of x, y, z and yaw."""
 
 import numpy as np
-from scipy.interpolate import BPoly, make_interp_spline
+from scipy.interpolate import BPoly, CubicSpline, make_interp_spline
 
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.errors import InputError
-from robot_learning.records.reference import Reference
+from robot_learning.records.reference import Reference, Waypoints
 from robot_learning.robots.helicopter import BRAKING, Helicopter
 from robot_learning.robots.mechanism import GRAVITY
-from robot_learning.tasks.files import read_motion
+from robot_learning.tasks.files import check_waypoints, curve_through, read_motion
 
 RADIUS, PERIOD, RAMP = 5.0, 5.0, 2.5
 """Of the funnel, as published [m], [s]; and the time in which it gets up to speed [s]."""
@@ -43,11 +43,13 @@ class FlightTask(Task):
         self._rig, self._robot, task = rig, robot, rig.config.task
         if task.kind not in ("funnel", "hover"):
             raise rig.setup.error("task.kind", "a helicopter's is `funnel` or `hover`; or give `task.reference`.")
-        self._file = None if rig.setup.reference is None else self._read()
+        self._file = None
+        if rig.setup.reference is not None:
+            self._file = self._rounded(read_motion(rig.setup, ["x", "y", "z", "yaw"], np.arange(4) == 3))
         self._funnel = self._file is None and task.kind == "funnel"
         states = self._states(self._path(0.0))
         self.start, self.summary = states[0], f"a {task.kind if self._file is None else 'path'}"
-        self._check(states)
+        self._check(states, f"{rig.setup.path}: the {task.kind}" if self._file is None else rig.setup.reference_name)
 
     def _path(self, bearing: float) -> Array:
         dt, task, home = self._rig.dt, self._rig.config.task, self._robot.home
@@ -72,9 +74,9 @@ class FlightTask(Task):
         steps = max(round(duration / self._rig.dt), 1)
         return BPoly.from_derivatives([0, steps * self._rig.dt], [first, last])(self._rig.dt * np.arange(steps + 1))
 
-    def _read(self) -> Array:
-        """A file that starts or ends in motion gets a run-up and a run-out."""
-        curve, dt = read_motion(self._rig.setup, ["x", "y", "z", "yaw"], np.arange(4) == 3), self._rig.dt
+    def _rounded(self, curve: CubicSpline) -> Array:
+        """Return a user's path, with a run-up and a run-out if it starts or ends in motion."""
+        dt = self._rig.dt
         times, zero = dt * np.arange(int(curve.x[-1] / dt + 1e-6) + 1), np.zeros(4)
         ends = []
         for time, sign in ((0, -1), (times[-1], 1)):
@@ -88,9 +90,8 @@ class FlightTask(Task):
             ends.append(self._between(moving, [rest, zero, zero], duration)[1 : None if fastest > AT_REST else 1])
         return np.vstack([ends[0][::-1], curve(times), ends[1]])
 
-    def _check(self, states: Array) -> None:
-        setup, limits, dt = self._rig.setup, self._robot.limits, self._rig.dt
-        name = setup.reference_name if self._file is not None else f"{setup.path}: the {setup.config.task.kind}"
+    def _check(self, states: Array, name: str) -> None:
+        limits, dt = self._robot.limits, self._rig.dt
         for row, axis in np.argwhere((states < limits.lower) | (states > limits.upper))[:1]:
             found = f"`{'xyz'[axis]}` is {states[row, axis]:.4g} m after {row * dt:.2f} s"
             allowed = f"[{limits.lower[axis]:g}, {limits.upper[axis]:g}]"
@@ -114,15 +115,38 @@ class FlightTask(Task):
         return Reference(self._states(path), self._rig.dt)
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None
+        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
     ) -> Reference:
-        towards, here = self._robot.home[:2] - rest[:2], np.r_[rest[:3], self._robot.yaw(rest)]
-        path, zero = self._path(float(np.arctan2(towards[1], towards[0]))), np.zeros(4)
+        towards = self._robot.home[:2] - rest[:2]
+        path = self._path(float(np.arctan2(towards[1], towards[0])))
+        if pace < 1:
+            path = CubicSpline(np.arange(len(path)), path)(np.linspace(0, len(path) - 1, round(len(path) / pace)))
         if probing and self._funnel:  # Turning as it goes, the helicopter meets the air from every side.
             laps, progress = self._rig.config.task.laps, (path[:, 3] - path[0, 3]) / np.ptp(path[:, 3])
             path[:, 3] -= 2 * np.pi * np.ceil(laps) * progress
+        return Reference(self._joined(rest, path), self._rig.dt, start)
+
+    def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
+        """Poses whose stamps do not rise are flown at the speed of a move to a start."""
+        check_waypoints(given, timed := bool(np.ptp(given.times)))
+        stop, poses = self._robot.braking(origin, self._rig.dt), np.c_[given.poses[:, :3], np.unwrap(given.poses[:, 3])]
+        times = given.times - given.times[0]
+        if not timed:
+            lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(poses, axis=0), axis=1) + 1e-3)]
+            ramp = np.minimum(lengths, lengths[-1] - lengths).clip(max=2.0)  # It speeds up, and slows, over this far.
+            times = np.r_[0, np.cumsum(np.diff(lengths) / (JOIN_SPEED * np.sqrt((ramp[1:] + ramp[:-1] + 0.2) / 4.2)))]
+            check_waypoints(given._replace(times=times))
+        still = len(poses) == 1
+        path = poses[[0, 0]] if still else self._rounded(curve_through(times, poses, np.arange(4) == 3))
+        states = np.vstack([stop[:-1], self._joined(stop[-1], path)])
+        self._check(states, "the path")
+        return states
+
+    def _joined(self, rest: Array, path: Array) -> Array:
+        """Return the states of a path, after a gentle move to its start."""
+        here, zero = np.r_[rest[:3], self._robot.yaw(rest)], np.zeros(4)
         path = path + np.r_[0, 0, 0, 2 * np.pi * np.round((here[3] - path[0, 3]) / (2 * np.pi))]
         if (distance := np.abs(path[0] - here).max()) > 0.1 * self._rig.config.control.tube:
             join = self._between([here, zero, zero], [path[0], zero, zero], 1.5 + 1.875 * distance / JOIN_SPEED)
             path = np.vstack([join[:-1], path])
-        return Reference(self._states(path), self._rig.dt, start)
+        return self._states(path)

@@ -10,9 +10,9 @@ from robot_learning.control.envelope import Envelope
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.control.task import Task
 from robot_learning.errors import InputError
-from robot_learning.records.reference import Reference
+from robot_learning.records.reference import Reference, Waypoints
 from robot_learning.robots.jointed import Jointed
-from robot_learning.tasks.files import read_motion
+from robot_learning.tasks.moves import Moves
 
 REST = 0.2
 """A random move begins with this long at rest [s], in which the observer finds the load."""
@@ -20,6 +20,8 @@ WAYPOINT_PERIOD, REACH, SPEED = 0.8, 1.0, 1.5
 """Random moves: time between waypoints [s], and the most distance from home [rad] and speed [rad/s]."""
 CAUTIOUS_SIZE = 0.7
 """Random moves are this much smaller until a model is learned."""
+TRIES = 6
+"""Of a random move that meets an obstacle."""
 WIGGLE, WIGGLE_HZ = 0.1, (2.0, 4.5)
 """Two waves a joint probe the robot until a model is learned: their share of the acceleration limit, and their band."""
 
@@ -33,28 +35,39 @@ class JointTask(Task):
         self._robot = robot
         self._rig, self._n, self._envelope = rig, robot.pose_size, Envelope(robot, rig.dt)
         self._speed, self._moved = robot.limits.upper[self._n :], np.isin(np.arange(self._n), robot.tracked)
-        self.file = None if rig.setup.reference is None else self._read()
-        if self.file is None and (name := self._overloaded(np.array([robot.home] * 2), 0.8)):
+        self._moves = Moves(rig)
+        self.file = None if rig.setup.reference is None else Reference(self._moves.read(), rig.dt)
+        if self.file is None and (name := self._moves.overloaded(np.array([robot.home] * 2), 0.8)):
             problem = f"holding it takes over 80% of the effort limit of `{name}`. Choose another, or check that limit."
             raise rig.setup.error("task.home", problem)
         self.start, self.passes = (self.file.states[0], 1) if self.file else (robot.home, self.passes)
+        self.refusal(self.start)  # Compiles.
         self.summary = f"a reference of {self.file.duration:.2f} s" if self.file else "random moves"
 
     def draw(self, rng: np.random.Generator, weights: Array | None = None) -> Reference:
         return self.file or Reference(self._random(rng), self._rig.dt)
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None
+        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
     ) -> Reference:
-        states, n = self.draw(rng).states, self._n
+        if self.file:
+            states = self.file.states if pace == 1 else self._moves.slowed(self.file.states, pace)
+        else:
+            states = self._random(rng, min(pace, CAUTIOUS_SIZE if probing else 1.0))
         if probing:
-            states = states if self.file else states[0] + CAUTIOUS_SIZE * (states - states[0])
             states = states + self._wiggle(states, rng) * np.tile(self._moved, 2)
-        # Continuous joints take the short way.
-        offset = self._rig.dynamics.difference(rest, states[0])[0][:n] * self._moved
-        if np.abs(offset).max() > 0.02 * self._rig.config.control.tube:
-            states = np.vstack([self._join(np.r_[states[0, :n] + offset, rest[n:]], states[0])[:-1], states])
-        return Reference(states, self._rig.dt, start)
+        return Reference(np.vstack([self._moves.join(rest, states[0])[:-1], states]), self._rig.dt, start)
+
+    def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
+        return self._moves.following(given, origin)
+
+    def refusal(self, state: Array) -> str:
+        problem = self._blocked(self._moves.join(state, self.start))
+        remedy = f"move the robot nearer to {self.start[: self._n].round(2).tolist()}"
+        return problem and f"on the way to the task's start, {problem}; {remedy}"
+
+    def _blocked(self, states: Array) -> str:
+        return self._robot.clearance.blocked(states) if self._robot.clearance else ""
 
     def _wiggle(self, states: Array, rng: np.random.Generator) -> Array:
         """Return a small, quick motion to add to `states`, within the room that they leave.
@@ -73,30 +86,21 @@ class JointTask(Task):
         share = np.where(np.abs(wiggle) > room, room / np.maximum(np.abs(wiggle), 1e-12), 1).min(axis=0)
         return wiggle * np.tile(np.minimum(share[:n], share[n:]), 2)
 
-    def _sample(self, curve: BPoly | CubicSpline, duration: float) -> Array:
-        times = np.minimum(self._rig.dt * np.arange(math.ceil(duration / self._rig.dt - 1e-6) + 1), duration)
-        return np.hstack([curve(times), curve.derivative()(times)])
+    def _random(self, rng: np.random.Generator, size: float = 1.0) -> Array:
+        """Return the first of several moves that is clear of obstacles, or the one that needs the least shrinking."""
+        home, best, largest = self._robot.home, np.zeros(0), 0.0
+        for _ in range(TRIES):
+            move, share = size * self._wander(rng), 1.0
+            while share > max(largest, 1e-3) and self._blocked(home + share * move):
+                share *= 0.8
+            if share > largest:
+                best, largest = share * move, share
+            if largest > 0.7:
+                break
+        return home + best
 
-    def _join(self, a: Array, b: Array) -> Array:
-        """Return a minimum-jerk move between two states at rest, at a third of the limits."""
-        n, dt = self._n, self._rig.dt
-        distance = np.abs(b[:n] - a[:n])
-        by_speed = 1.875 * distance / np.minimum(self._speed / 3, SPEED / 2)
-        by_acceleration = np.sqrt(5.78 * distance / (self._robot.limits.acceleration / 3))
-        duration = dt * math.ceil(max(by_speed.max(), by_acceleration.max(), REST) / dt)
-        ends = [[state[:n], np.zeros(n), np.zeros(n)] for state in (a, b)]
-        return self._sample(BPoly.from_derivatives([0, duration], ends), duration)
-
-    def _overloaded(self, states: Array, share: float) -> str:
-        """Return a joint whose effort, by the URDF, exceeds this share of its limit."""
-        rig, robot = self._rig, self._robot
-        if robot.objective:  # What the others do is for the governor to find, and the effort with it.
-            return ""
-        arguments = states[:-1], states[:-1], states[1:], rig.calm, rig.timing, robot.parameters.nominal
-        load = np.abs(Tracking(*rig.dynamics.feedforward(*arguments)).feedforward).max(axis=0) / robot.limits.input
-        return robot.inputs[load.argmax()] if load.max() > share else ""
-
-    def _random(self, rng: np.random.Generator) -> Array:
+    def _wander(self, rng: np.random.Generator) -> Array:
+        """Return a smooth move within the limits, less the home."""
         n, dt, home = self._n, self._rig.dt, self._robot.home
         duration = self._rig.config.task.duration - REST
         times = np.linspace(0, duration, max(round(duration / WAYPOINT_PERIOD), 2) + 1)
@@ -105,7 +109,7 @@ class JointTask(Task):
         waypoints = rng.uniform(-below, above, (len(times), n)) * self._moved
         waypoints[[0, -1]] = 0
         still = [(1, np.zeros(n)), (2, np.zeros(n))]
-        move = self._sample(make_interp_spline(times, waypoints, k=5, bc_type=(still, still)), duration)
+        move = self._moves.sample(make_interp_spline(times, waypoints, k=5, bc_type=(still, still)), duration)
         move[-1] = 0
         usage = [
             move[:, :n].max(axis=0) / np.maximum(above, 1e-9),
@@ -114,34 +118,7 @@ class JointTask(Task):
             np.abs(np.diff(move[:, n:], axis=0)).max(axis=0) / dt / (0.5 * self._robot.limits.acceleration),
         ]
         move /= np.tile(np.maximum(np.max(usage, axis=0), 1), 2)
-        while self._overloaded(home + move, 0.8):
+        while self._moves.overloaded(home + move, 0.8):
             move *= 0.8
-        return home + np.vstack([np.zeros((round(REST / dt), 2 * n)), move])
+        return np.vstack([np.zeros((round(REST / dt), 2 * n)), move])
 
-    def _read(self) -> Reference:
-        rig, robot, n, name = self._rig, self._robot, self._n, self._rig.setup.reference_name
-        curve = read_motion(rig.setup, robot.deviations, robot.wraps[robot.tracked])
-        moved = self._sample(curve, curve.x[-1])
-        states = np.tile(robot.home, (len(moved), 1))
-        states[:, [*robot.tracked, *(n + i for i in robot.tracked)]] = moved
-        # A file that starts or ends in motion gets a run-up and a run-out.
-        mirror = np.repeat([1, -1], n)
-        run_up = robot.decelerating(states[0] * mirror, rig.dt)[:0:-1] * mirror
-        states = np.vstack([run_up, states, robot.decelerating(states[-1], rig.dt)[1:]])
-
-        limits = robot.limits
-        for row, column in np.argwhere((states < limits.lower) | (states > limits.upper))[:1]:
-            what, joint = "speed" if column >= n else "position", robot.coordinates[column % n]
-            found = f"the {what} of `{joint}` is {states[row, column]:.4g} at {(row - len(run_up)) * rig.dt:.2f} s"
-            allowed = f"[{limits.lower[column]:g}, {limits.upper[column]:g}]"
-            raise InputError(f"{name}: {found}, outside {allowed}. Shrink or slow the move; angles are in radians.")
-        given = rig.setup.per_joint("limits.acceleration", robot.coordinates)
-        peaks = np.abs(np.diff(states[:, n:], axis=0)).max(axis=0) / rig.dt
-        for joint, peak, limit in zip(robot.coordinates, peaks, given, strict=True):
-            if limit and peak > 1.001 * limit:
-                raise InputError(
-                    f"{name}: `{joint}` accelerates at {peak:.4g}, over its limit of {limit:g}. Slow the move."
-                )
-        if joint := self._overloaded(states, 1.0):
-            raise InputError(f"{name}: `{joint}` needs more than its effort limit. Slow or smooth the move.")
-        return Reference(states, rig.dt)

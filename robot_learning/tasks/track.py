@@ -17,7 +17,7 @@ from robot_learning.errors import InputError
 
 SPACING, SMOOTHING = 0.05, 0.2
 """Of a line's points, and the length over which a file's are smoothed [m]."""
-LONGEST_TRACK, REFINEMENTS = 5000.0, 3
+SHORTEST_ROUTE, LONGEST_TRACK, REFINEMENTS = 0.5, 5000.0, 3
 WIDTH, TIGHTEST = 2.2, (1.52, 1.8)
 """Of a generated track, and the range of its least radius [m]."""
 COLUMNS = {
@@ -81,6 +81,40 @@ class Track:
     def edges(self) -> tuple[Array, Array]:
         """The right and the left."""
         return self.points - self.widths[:, :1] * self.normals, self.points + self.widths[:, 1:] * self.normals
+
+
+@dataclass(frozen=True)
+class Route:
+    """An open line, with what a car needs of a `Track`."""
+
+    points: Array
+    distances: Array
+    curve: CubicSpline
+    curvatures: Array
+    length: float
+
+    @classmethod
+    def ahead_of(cls, points: Array, place: Array) -> "Route":
+        """Return the smoothed line through these points, from where it first comes nearest to `place`."""
+        points = points[np.r_[True, np.linalg.norm(np.diff(points, axis=0), axis=1) > 1e-6]]
+        chords = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+        if not SHORTEST_ROUTE <= chords[-1] <= LONGEST_TRACK:
+            raise InputError(f"the path is {chords[-1]:.3g} m long; it must be {SHORTEST_ROUTE:g} to {LONGEST_TRACK:g}")
+        even = CubicSpline(chords, points)(np.linspace(0, chords[-1], round(chords[-1] / SPACING) + 1))
+        pad = round(4 * SMOOTHING / SPACING)
+        padded = np.pad(even, ((pad, pad), (0, 0)), "reflect", reflect_type="odd")
+        even = gaussian_filter1d(padded, SMOOTHING / SPACING, axis=0)[pad:-pad]
+        away = np.linalg.norm(even - place, axis=1)
+        first = int(np.argmax((away <= away.min() + 2 * SMOOTHING) & (np.r_[np.diff(away), 0] >= 0)))
+        if len(even := even[first:]) * SPACING < SHORTEST_ROUTE:
+            raise InputError("the car is already at the path's end")
+        distances = np.r_[0, np.cumsum(np.linalg.norm(np.diff(even, axis=0), axis=1))]
+        curve = CubicSpline(distances, even)
+        (dx, dy), (ddx, ddy) = curve(distances, 1).T, curve(distances, 2).T
+        return cls(even, distances, curve, dx * ddy - dy * ddx, float(distances[-1]))
+
+
+Line = Track | Route
 
 
 def generate_track(rng: np.random.Generator) -> Track:

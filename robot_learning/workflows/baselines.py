@@ -10,7 +10,7 @@ from robot_learning.records.version import Version
 from robot_learning.robots.model import Model, Sensing
 from robot_learning.workflows.classical.base import Classical, badness
 from robot_learning.workflows.classical.cascade import Cascade
-from robot_learning.workflows.classical.joints import JointPid
+from robot_learning.workflows.classical.joints import AsItIs, JointPid
 from robot_learning.workflows.classical.pumping import Pumping
 from robot_learning.workflows.classical.pursuit import PredictingPursuit, Pursuit
 from robot_learning.workflows.trials import Pass, run_guarded
@@ -26,6 +26,8 @@ Tuning = tuple[float, str, float]
 
 def classical(rig: Rig) -> dict[str, type[Classical]]:
     """Return the robot's classical controllers by name."""
+    if rig.robot.servo == "position":
+        return {"as_is": AsItIs, "pid": JointPid}
     return CLASSICAL.get(rig.config.robot.kind, {"pid": JointPid if rig.goal is None else Pumping})
 
 

@@ -54,6 +54,8 @@ def _car(plant: car.CarPlant, p: Mapping[str, Array]) -> None:
     p["mass"][:], p["friction"][:] = plant.mass * (1 + 4 * 0.4 * car.WHEEL_SHARE), plant.friction
     p["steering_offset"][:], p["lag"][:] = plant.offset, (car.DRIVE_LAG, plant.lag)
     p["compliance"][:], p["drag"][:] = 0, 0
+    if "speed_lag" in p:
+        p["speed_lag"][:], p["speed_gain"][:] = plant.speed_lag * p["mass"] / plant.mass, plant.speed_gain
 
 
 def true_sensing(plant: Driven) -> Sensing:
@@ -66,10 +68,12 @@ def oracle_model(rig: Rig, plant: Driven) -> Model | None:
     robot, weights = rig.robot, rig.robot.parameters.nominal.copy()
     p = robot.parameters.named(weights)
     if isinstance(plant, ArmPlant):
-        if not isinstance(robot, Arm) or (plant.draw.saturating and plant.draw.wave_amplitude.any()):
+        if type(robot) is not Arm or (plant.draw.saturating and plant.draw.wave_amplitude.any()):
             return None
         _arm(plant, p)
     elif isinstance(plant, HelicopterPlant):
+        if plant.piloted:
+            return None
         _helicopter(plant, p)
     elif isinstance(plant, car.CarPlant):
         _car(plant, p)

@@ -23,7 +23,7 @@ MEANINGS = {
 def meaning(rig: Rig, controller: str) -> str:
     """Return what a controller of an evaluation is."""
     if family := classical(rig).get(controller):
-        return f"before: {family.meaning}, tuned on the true plant"
+        return f"before: {family.meaning}" + ", tuned on the true plant" * (controller != "as_is")
     return MEANINGS.get(controller, "yours")
 
 

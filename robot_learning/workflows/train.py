@@ -8,6 +8,7 @@ from robot_learning.control.envelope import Envelope
 from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
+from robot_learning.errors import RunError
 from robot_learning.learning.learner import Learner
 from robot_learning.methods.build import build_learner
 from robot_learning.records.episode import Episode
@@ -27,11 +28,11 @@ SWITCH = 3
 def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episode:
     """Run the next episode, from where the last one was to end. It depends on the run folder alone."""
     request, rest, earlier, waiting, counted = learner.request(), task.start, learner.version, 0, 0
-    if request.episode > 1:
-        last, envelope = learner.run.episode(request.episode - 1).streams, Envelope(rig.robot, rig.dt)
+    if request.episode > 1 and not (before := learner.run.episode(request.episode - 1)).source:
+        last, envelope = before.streams, Envelope(rig.robot, rig.dt)
         end = rig.robot.braking(last["desired"][-1], rig.dt)[-1]
         rest = task.rest_after(end, last["state"][-1]).clip(envelope.lower, envelope.upper)
-        if last["fault"][-1] and rig.robot.objective:  # It is put back, as a person would.
+        if (last["fault"][-1] and rig.robot.objective) or task.refusal(rest):  # It is put back, as a person would.
             rest = task.start
         if not rig.robot.pauses:
             waiting, earlier = round(HOVER / rig.dt), learner.run.version(int(last["version"][-1]))
@@ -40,14 +41,17 @@ def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episod
     loop = Loop(rig, earlier)
     loop.expert.stay(rest)
     recorder, tick = Recorder(rig, loop.expert, task), 0
+    measure = loop.measurer(plant, generator(request.seed, Stream.SENSORS, 0, request.episode))
     while not (recorder.steps and recorder.finished):
         if tick == max(waiting - SWITCH, 0) and earlier.number != learner.version.number:
             loop.adopt(learner.version)
-        step = loop.step(tick * rig.dt, plant.measure())
+        step = loop.step(tick * rig.dt, measure(tick * rig.dt))
         plant.step(step.sent)
         recorder.hear(step)
         if tick >= waiting - 1:
             recorder.request(request)
+        if recorder.refusal:
+            raise RunError(f"Episode {request.episode} cannot begin: {recorder.refusal}.")
         if step.fault and not recorder.steps:
             recorder.steps.append(step)
         tick += 1
@@ -70,7 +74,7 @@ def train(
         for i in range(learner.plants):
             drawn = int(generator(run.seed, Stream.PLANT, i).integers(2**62)) if i else run.seed
             plants.append(stack.enter_context(closing(build_plant(rig.setup, rig.robot, drawn, gui and not i))))
-        while learner.last.episode < (episodes or rig.config.learning.episodes):
+        while learner.pending or learner.last.done < (episodes or rig.config.learning.episodes):
             if not learner.pending:
                 run.add_episode(_run_episode(rig, task, plants[learner.plant_of(learner.last.episode + 1)], learner))
             update = learner.update()

@@ -69,8 +69,10 @@ def run_guarded(
     loop, steps = Loop(rig, version, policy), list[Step]()
     (loop.expert.follow if one.settling else loop.engage)(one.target, trust)
 
+    fused = loop.guard.fusion and loop.measurer(plant, copy.deepcopy(one.noise).spawn(1)[0])
+
     def control(time: float, state: Array) -> Array:
-        steps.append(loop.step(time, state))
+        steps.append(loop.step(time, fused(time) if fused else state))
         return steps[-1].sent
 
     trial = run_trial(rig, plant, control, one)

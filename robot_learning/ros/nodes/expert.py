@@ -12,7 +12,7 @@ from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Chunk, Estimate, Law, Request, Step
 from robot_learning.ros.base import BaseNode
 from robot_learning.ros.table import Options
-from robot_learning.ros.wire import flatten
+from robot_learning.records.wire import flatten
 from robot_learning.tasks.build import build_task
 
 CHUNK_STEPS = 120

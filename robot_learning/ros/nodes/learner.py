@@ -14,7 +14,7 @@ from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Chunk, Fault, Request, Step
 from robot_learning.ros.base import LATCHED, BaseNode
 from robot_learning.ros.table import Options
-from robot_learning.ros.wire import unflatten
+from robot_learning.records.wire import unflatten
 from robot_learning.runs.writer import RunWriter
 from robot_learning.workflows.summary import episode_line, learned
 

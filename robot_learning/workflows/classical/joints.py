@@ -38,9 +38,7 @@ class JointPid(Classical):
 
     def _response(self, weights: Array) -> Array:
         """Return the tracked joints' acceleration per unit of input, at home."""
-        rig, home = self.rig, self.rig.robot.home
-        about = Tracking(*rig.dynamics.feedforward(home, home, home, rig.calm, rig.timing, weights))
-        return about.response[rig.robot.tracked]
+        return self.rig.at_rest(weights).response[self.rig.robot.tracked]
 
     def starts(self) -> list[Array]:
         crossovers = np.array([0.02, 0.06, 0.25, 0.4, 0.6, 0.9]) / (self.truth.delay + self.rig.dt / 2)
@@ -91,3 +89,15 @@ class JointPid(Classical):
             found = _pattern_search(score, start)
             finalists = [start, *(found * scale ** np.array([[1], [1.5], [2]]) for scale in PID_SCALES)]
             return min(finalists, key=lambda gains: np.sum([score(gains, one) for one in passes]))
+
+
+class AsItIs(Classical):
+    """The reference's positions go straight to the servo, as a trajectory controller sends them."""
+
+    meaning = "the reference sent as it is"
+
+    def starts(self) -> list[Array]:
+        return [np.zeros(0)]
+
+    def controller(self, target: Reference, gains: Array) -> Feedback:
+        return lambda time, _: target.sample(time, 1)[0, : self.rig.robot.pose_size]

@@ -42,7 +42,7 @@ class Pumping(Classical):
         n, driven, limit = rig.robot.pose_size, list(rig.robot.direct), rig.robot.limits.input
         free, (pump, most, aimed, kp, kd, catch, scale) = [i for i in range(n) if i not in driven], gains
         balance, difference = rig.dynamics.balance.bind(self._model.weights), rig.dynamics.difference.bind()
-        about = Tracking(*rig.dynamics.feedforward(goal, goal, goal, rig.calm, rig.timing, self._model.weights))
+        about = rig.at_rest(self._model.weights, goal)
         lqr = about.demand @ (
             policy["gain_bias"].reshape(n, -1) * np.outer(policy["acceleration_scale"], 1 / policy["error_scale"])
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.records.reference import Reference
+from robot_learning.robots.car import Car
 from robot_learning.workflows.classical.base import Classical
 from robot_learning.workflows.trials import Feedback
 
@@ -25,7 +26,8 @@ class Pursuit(Classical):
 
     def controller(self, target: Reference, gains: Array) -> Feedback:
         dt, states, limit = self.rig.dt, target.states, self.rig.robot.limits.input
-        (front, rear), mass = self.given["axles"], self.given["mass"][0]
+        (front, rear), car = self.given["axles"], self.rig.robot
+        assert isinstance(car, Car)
         near, ahead, gain, integral_gain, prediction = np.pad(gains, (0, 5 - len(gains))).tolist()
         # The rear axle pursues, so its line is the one that puts the centre of gravity on the target's.
         axle = states[:, 0] + 1j * states[:, 1] - rear * np.exp(1j * states[:, 2])
@@ -42,7 +44,8 @@ class Pursuit(Classical):
             place = min(first + int(np.abs(line[first : first + 120] - here).argmin()), len(line) - 2)
             behind, left = gone[k] - SPACING * place, ((here - line[place]) / (line[place + 1] - line[place])).imag
             late, offset = late + dt * behind, offset + dt * abs(speed) * SPACING * left
-            drive = states[min(k + 2, len(states) - 1), 6] + mass * (25 * behind + 9 * (speeds[k] - speed) + 20 * late)
+            push = 25 * behind + 9 * (speeds[k] - speed) + 20 * late
+            drive = states[min(k + 2, len(states) - 1), 6] + car.drive_for(push, speed - speeds[k])
 
             turn = cmath.exp(0.5j * state[5] * prediction)
             here, facing = here + speed * prediction * facing * turn, facing * turn**2
