@@ -7,7 +7,7 @@ robot:
   driver_adds_gravity: true
   rate_hz: 200                # the driver runs at 1000; give joint_state_broadcaster `update_rate: 200`
 limits:
-  effort_rate: 190            # a step then fits in one of the driver's milliseconds, at its limit of 1000 N·m/s
+  effort_rate: [990, 990, 990, 990, 240, 240, 240]   # the driver would clip more than 1000 N·m/s
   # Hardware starts only once you have given the free space, `position`, or a `task.reference`:
   # workspace: {x: [-0.4, 0.9], y: [-0.7, 0.7], z: [0.0, 1.2]}
 task:

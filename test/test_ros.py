@@ -26,9 +26,9 @@ from std_srvs.srv import Trigger
 from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Fault, Law
+from robot_learning.records.wire import flatten, unflatten
 from robot_learning.ros.states import state_messages
 from robot_learning.ros.table import Options, dds_environment
-from robot_learning.records.wire import flatten, unflatten
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
 from robot_learning.workflows.robot_time import robot_seconds

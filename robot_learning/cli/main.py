@@ -1,6 +1,7 @@
 """Parse the command line. Heavy imports wait until a command needs them, so `--help` is quick."""
 
 import argparse
+import keyword
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -35,7 +36,8 @@ def build_parser() -> argparse.ArgumentParser:
         own.set_defaults(module=module)
         return own
 
-    check = command("check", "offline", "Check a config and the files that it names.")
+    init = command("init", "data", "Write a commented config for a URDF, or for another kind of robot.")
+    check = command("check", "offline", "Check a config; with --live the running robot too, without moving it.")
     train = command("train", "offline", "Learn in simulation, in one process, without ROS. Resumes an existing run.")
     up = command("up", "online", "Start the ROS 2 nodes, as the launch files do.")
     start = command("start", "online", "Let the running nodes move the robot.")
@@ -43,8 +45,24 @@ def build_parser() -> argparse.ArgumentParser:
     status = command("status", "online", "Show what the running nodes are doing.")
     evaluate = command("evaluate", "offline", "Compare the learned controllers with tuned baselines.")
     report = command("report", "offline", "Write RUN/report.html.")
+    import_ = command("import", "data", "Add rosbag2 bags or CSV logs to a run as episodes, and refit its model.")
+    export = command("export", "data", "Write a run's episodes as a bag, or its identified parameters as a URDF.")
+    episodes = command("episodes", "data", "List a run's episodes; exclude some from its fit, or take them back.")
 
-    for own in (check, train, up):
+    init.add_argument(
+        "urdf", metavar="URDF", nargs="?", help="a URDF or xacro file, package://..., or /robot_description"
+    )
+    init.add_argument("xacro", metavar="NAME:=VALUE", nargs="*", help="the xacro file's arguments")
+    init.add_argument("--kind", type=str.lower, choices=("arm", "car", "helicopter", "segway"), default="arm")
+    init.add_argument(
+        "--command",
+        dest="mode",
+        type=str.lower,
+        choices=("effort", "velocity", "position", "rates"),
+        help="what the driver takes",
+    )
+    init.add_argument("-o", "--output", type=Path, metavar="CONFIG", required=True)
+    for own in (check, train, up, import_):
         own.add_argument("config", metavar="CONFIG", help="a YAML file, or a bundled config such as `arm`")
     for own in (train, up):
         own.add_argument("--run", type=Path, required=True, help="the run folder, new or to resume")
@@ -55,13 +73,23 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--gui", action="store_true", help="show the simulator in a window")
     up.add_argument("--sim", action="store_true", help="learn on the simulator, then exit")
     up.add_argument("--nodes", default="", help=f"start only these, comma-separated, of: {', '.join(NODES)}")
-    for own in (up, start, stop, status):
+    check.add_argument("--live", action="store_true", help="listen to the robot's topics")
+    check.add_argument("--sim", action="store_true", help="to those of `up --sim` instead")
+    check.add_argument("--seconds", type=_at_least(1), default=2, metavar="N", help="for this long (default: 2)")
+    for own in (up, check):
+        own.add_argument("--use-sim-time", action="store_true", help="follow /clock")
+    import_.add_argument("logs", metavar="LOG", type=Path, nargs="+", help="a bag's folder or file, or a CSV file")
+    import_.add_argument("--run", type=Path, required=True, help="the run folder, new or to add to")
+    export.add_argument("-o", "--output", type=Path, required=True, help="NAME.urdf, or a folder for the bag")
+    for flag, text in (("--exclude", "keep these, and no longer fit them"), ("--include", "fit these again")):
+        episodes.add_argument(flag, type=_at_least(1), nargs="+", action="extend", default=[], metavar="N", help=text)
+    for own in (up, check, start, stop, status):
         own.add_argument("--namespace", default=DEFAULT_NAMESPACE, help="of the nodes (default: %(default)s)")
-    for own in (evaluate, report):
+    for own in (evaluate, report, export, episodes):
         own.add_argument("run", metavar="RUN", type=Path, help="a run folder")
     evaluate.add_argument("--controller", metavar="MODULE:FACTORY", help="also try a controller of your own")
     evaluate.add_argument("--reference", type=Path, metavar="CSV", help="a motion or track, in place of the run's")
-    for own in (evaluate, status):
+    for own in (evaluate, status, check, import_, episodes):
         own.add_argument("--json", action="store_true", help="print the figures as JSON")
     return parser
 
@@ -69,10 +97,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     arguments = build_parser().parse_args(argv)
+    name = arguments.command + "_" * keyword.iskeyword(arguments.command)
     try:
-        return exit_status(
-            lambda: getattr(import_module(f"{__package__}.{arguments.module}"), arguments.command)(arguments)
-        )
+        return exit_status(lambda: getattr(import_module(f"{__package__}.{arguments.module}"), name)(arguments))
     except KeyboardInterrupt:
         print("Interrupted. Everything stored is whole; the same command resumes.", file=sys.stderr)
         return 1

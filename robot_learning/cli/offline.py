@@ -1,6 +1,7 @@
 """The commands that need no ROS."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,12 +10,15 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
+from robot_learning.cli.online import check_live
 from robot_learning.config.loading import load_setup
+from robot_learning.control.fusion import check_sensors
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
 from robot_learning.robots.custom import import_name
+from robot_learning.ros.description import fetch_description
 from robot_learning.runs.run import Run
 from robot_learning.runs.writer import check_resume
 from robot_learning.tasks.build import build_task
@@ -22,7 +26,7 @@ from robot_learning.workflows import evaluate as evaluation
 from robot_learning.workflows.summary import certified, episode_line, learned, meaning, verdict
 
 
-def _console(stderr: bool) -> Console:
+def new_console(stderr: bool) -> Console:
     """Names and paths are users' text, never markup."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -30,21 +34,31 @@ def _console(stderr: bool) -> Console:
 @contextmanager
 def _progress() -> Iterator[tuple[Callable[[str], None], Console]]:
     """Yield a function that shows the present activity: by a spinner on a terminal, and else by a line."""
-    console = _console(stderr=True)
+    console = new_console(stderr=True)
     with console.status("Starting") as status:
         yield status.update if console.is_terminal else console.print, console
 
 
-def check(arguments: Namespace) -> None:
-    rig = Rig(load_setup(arguments.config))
+def load_rig(config: str | Path) -> Rig:
+    return Rig(load_setup(config, fetch_description))
+
+
+def validate(rig: Rig) -> str:
+    """Return what a config asks for, or raise if that cannot be done."""
     task = build_task(rig)
     first_version(rig)
-    print(f"The config is valid: {task.summary} at {1 / rig.dt:g} Hz, with commands for {', '.join(rig.robot.inputs)}.")
+    check_sensors(rig)
+    return f"{task.summary} at {1 / rig.dt:g} Hz, with commands for {', '.join(rig.robot.inputs)}"
+
+
+def check(arguments: Namespace) -> int:
+    summary = validate(load_rig(arguments.config))
+    print(f"The config is valid: {summary}.", file=sys.stderr if arguments.json else sys.stdout)
+    return check_live(arguments) if arguments.live else 0
 
 
 def train(arguments: Namespace) -> None:
-    rig = Rig(load_setup(arguments.config))
-    build_task(rig)
+    validate(rig := load_rig(arguments.config))
     check_resume(arguments.run, rig, arguments.seed)
     total = arguments.episodes or rig.config.learning.episodes
     with _progress() as (show, console):
@@ -54,7 +68,7 @@ def train(arguments: Namespace) -> None:
         for episode, update in learn(rig, arguments.run, arguments.seed, total, arguments.gui):
             console.print(episode_line(rig, episode, update))
             if console.is_terminal:
-                show(f"Learning: {episode.number} of {total} episodes done")
+                show(f"Learning: {update.done} of {total} episodes done")
     run = Run(arguments.run)
     print(f"{run.folder}: {run.last_update().episode} episodes. Learned: {learned(rig, run.version())}.")
 
@@ -88,7 +102,7 @@ def evaluate(arguments: Namespace) -> None:
             f"{own['success_rate']:.0%}",
         )
         table.add_row(name, meaning(run.rig, name), *numbers, style="bold" if name == "policy" else None)
-    _console(stderr=False).print(table)
+    new_console(stderr=False).print(table)
     print(f"{verdict(run.rig, figures)}\nLearned: {learned(run.rig, run.version(figures['version']))}.")
     print(certified(run.rig, figures["certificate"]))
 

@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from robot_learning.errors import RunError
@@ -20,8 +21,19 @@ def _ros_module(name: str) -> Any:
 
 def up(arguments: Namespace) -> int:
     a = arguments
-    options = Options(a.config, a.run.expanduser(), a.sim, a.namespace, a.seed, a.episodes, a.gui)
+    options = Options(a.config, a.run.expanduser(), a.sim, a.namespace, a.seed, a.episodes, a.gui, a.use_sim_time)
     return int(_ros_module("up").up(options, a.nodes))
+
+
+def check_live(arguments: Namespace) -> int:
+    a = arguments
+    options = Options(a.config, Path(), a.sim, checked_namespace(a.namespace), use_sim_time=a.use_sim_time)
+    findings = _ros_module("live").check_live(options, a.seconds)
+    if a.json:
+        print(json.dumps([finding._asdict() for finding in findings], indent=1))
+    for level, subject, text in () if a.json else findings:
+        print(f"{level.upper() if level == 'failure' else level:8}{subject:10}{text}")
+    return int(any(finding.level == "failure" for finding in findings))
 
 
 def start(arguments: Namespace) -> None:

@@ -12,8 +12,8 @@ import yaml
 from pydantic import ValidationError
 
 from robot_learning.config.description import Fetch, load_description
-from robot_learning.config.kinds import COMMANDS, GOAL_DEFAULTS, KIND_DEFAULTS, MESSAGES, family, kinds_of
 from robot_learning.config.fields import Section
+from robot_learning.config.kinds import COMMANDS, GOAL_DEFAULTS, KIND_DEFAULTS, MESSAGES, family, kinds_of
 from robot_learning.config.schema import Config
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
@@ -104,7 +104,7 @@ def _explain(problems: Sequence[Mapping[str, Any]]) -> str:
         problems, key=lambda p: (p["type"] == "extra_forbidden", not p["type"].endswith("_type"), len(p["loc"]))
     )
     section: type[Section] = Config
-    path = []
+    path: list[str] = []
     for part in problem["loc"]:
         if isinstance(part, int) and section is not Config and path[-1] not in section.model_fields:
             continue  # An entry of a list of sections.
@@ -146,7 +146,9 @@ def _for_its_kind(path: Path, config: Config) -> Config:
         raise InputError(f"{path}: `ros.command_message`: that message goes with `robot.command: {carried}`.")
     if config.ros.holding_controller and not config.ros.hand_back_service:
         data["ros"]["hand_back_service"] = "/controller_manager/switch_controller"
-    for key, value in ((KIND_DEFAULTS[kind] if config.task.goal is None else GOAL_DEFAULTS) | commands[command]).items():
+    for key, value in (
+        (KIND_DEFAULTS[kind] if config.task.goal is None else GOAL_DEFAULTS) | commands[command]
+    ).items():
         section, name = key.split(".")
         data.setdefault(section, {}).setdefault(name, value)
     return Config.model_validate(data)

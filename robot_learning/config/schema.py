@@ -5,7 +5,25 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from robot_learning.config.fields import (ARM, CAR, HELICOPTER, JOINTED, VEHICLES, Draw, Factor, Interval, NonNegative, Number, PerJoint, Pose, Positive, Section, any_case, as_range, ordered)
+from robot_learning.config.fields import (
+    ARM,
+    CAR,
+    HELICOPTER,
+    JOINTED,
+    VEHICLES,
+    Draw,
+    Factor,
+    Interval,
+    NonNegative,
+    Number,
+    PerJoint,
+    Pose,
+    Positive,
+    Section,
+    any_case,
+    as_range,
+    ordered,
+)
 from robot_learning.config.kinds import checked_kind, family, kinds_of, only
 from robot_learning.config.wiring import LogSection, PerceptionSection, RosSection
 

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,18 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
-def _header(name: str, lines: Sequence[str], columns: Sequence[str]) -> tuple[int, str, list[int], int]:
-    """Return the header's line, its separator, the place of each column, and its number of cells."""
+class Header(NamedTuple):
+    """Where a file has the columns that are wanted."""
+
+    columns: Sequence[str]
+    line: int
+    separator: str
+    places: list[int]
+    width: int
+
+
+def find_header(name: str, lines: Sequence[str], columns: Sequence[str]) -> Header:
+    """Return the line, among a file's first, that names the most of these columns; raise if it lacks one."""
     wanted = {column.lower() for column in columns}
     candidates = [(i, s, _cells(line[:100_000], s)) for i, line in enumerate(lines[:HEADER_LINES]) for s in SEPARATORS]
     line, separator, cells = max(
@@ -37,7 +48,7 @@ def _header(name: str, lines: Sequence[str], columns: Sequence[str]) -> tuple[in
             hint = f" {suggest(column, others)}" if others and len(others) < len(cells) else ""
             raise InputError(f"{name}: no column `{column}`.{hint} The header must name: {', '.join(columns)}.")
         places += matches
-    return line, separator, places, len(cells)
+    return Header(columns, line, separator, places, len(cells))
 
 
 def text_lines(name: str, data: bytes) -> list[str]:
@@ -50,23 +61,28 @@ def text_lines(name: str, data: bytes) -> list[str]:
 
 def read_columns(name: str, lines: Sequence[str], columns: Sequence[str], first: int = 1) -> tuple[Array, list[int]]:
     """Return the (rows, columns) values, and the line of the file that each row is on; `lines` begin at `first`."""
-    header, separator, places, width = _header(name, lines, columns)
-    rows, numbers = [], []
-    for number, line in enumerate(lines[header + 1 :], header + 1 + first):
+    header = find_header(name, lines, columns)
+    return read_rows(name, header, lines[header.line + 1 :], header.line + 1 + first)
+
+
+def read_rows(name: str, header: Header, lines: Sequence[str], first: int) -> tuple[Array, list[int]]:
+    """Return the same for lines below a header, which begin at the file's line `first`."""
+    (columns, _, separator, places, width), rows, numbers = header, [], []
+    last = max(places)
+    for number, line in enumerate(lines, first):
         if line.lstrip().startswith("# ") or not line.strip(SEPARATORS + '"'):
             continue
-        cells = _cells(line, separator) if separator == " " or '"' in line else line.split(separator)
-        if len(cells) <= max(places) or any(cell.strip() for cell in cells[width:]):
+        # Only where the comma is not the separator can it be a decimal mark.
+        plain = line if separator == "," else line.replace(",", ".")
+        cells = _cells(plain, separator) if separator == " " or '"' in line else plain.split(separator)
+        if len(cells) <= last or "".join(cells[width:]).strip():
             raise InputError(f"{name}, line {number}: {len(cells)} cells under a header of {width}. Correct the row.")
-        row = []
-        for column, place in zip(columns, places, strict=True):
-            # Only where the comma is not the separator can it be a decimal mark.
-            text = cells[place] if separator == "," else cells[place].replace(",", ".")
-            try:
-                row.append(float(text))
-            except ValueError:
-                problem = f"`{column}` is {cells[place].strip()[:40]!r}. Write a plain number."
-                raise InputError(f"{name}, line {number}: {problem}") from None
+        row: list[float] = []
+        try:
+            row.extend(map(float, map(cells.__getitem__, places)))
+        except ValueError:
+            problem = f"`{columns[len(row)]}` is {cells[places[len(row)]].strip()[:40]!r}. Write a plain number."
+            raise InputError(f"{name}, line {number}: {problem}") from None
         rows.append(row)
         numbers.append(number)
     values = np.array(rows).reshape(-1, len(columns))

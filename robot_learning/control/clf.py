@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from robot_learning.arrays import Array, checked
 from robot_learning.control.policy import LARGEST_OBSERVATION, Policy
-from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Estimate, Law, Proposal
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version

@@ -213,8 +213,13 @@ class Noise:
         return replace(version, control=version.control | noise)
 
 
+def probing(rig: Rig, version: Version) -> Version:
+    """Return the version whose first episode probes the robot."""
+    objective, version = rig.robot.objective, replace(version, control=version.control | {"probes": np.ones(1)})
+    return Noise(objective.probing, objective.probing_period).added_to(version) if objective else version
+
+
 def nominal_version(rig: Rig) -> Version:
     """Return the version of the model as it is given, with the step of delay that every driver has, or as known."""
-    delay, objective = max(rig.config.robot.delay, min(rig.dt, 0.02)), rig.robot.objective
-    version = design_version(rig, Model(rig.dynamics, rig.robot.parameters.nominal, delay), 0)
-    return Noise(objective.probing, objective.probing_period).added_to(version) if objective else version
+    delay = max(rig.config.robot.delay, min(rig.dt, 0.02))
+    return probing(rig, design_version(rig, Model(rig.dynamics, rig.robot.parameters.nominal, delay), 0))

@@ -7,6 +7,8 @@ from robot_learning.arrays import Array
 from robot_learning.robots.base import Robot
 
 SPEED_SHARE = 0.95
+CATCHING_UP = 0.15
+"""On an unlearned model a joint may outrun its reference by this share of its limit, as when it has come unstuck."""
 POSITION_MARGIN = 0.005
 """As a share of the range."""
 APPROACH_RATE, CORRECTION_RATE = 10.0, 60.0
@@ -15,7 +17,7 @@ APPROACH_RATE, CORRECTION_RATE = 10.0, 60.0
 
 @njit(cache=True)
 def _excess(
-    joints: np.ndarray, lower: Array, upper: Array, braking: Array, share: float, x: Array, following: Array
+    joints: np.ndarray, lower: Array, upper: Array, braking: Array, share: float, x: Array, following: Array, aim: Array
 ) -> Array:
     excess, pose = np.zeros(len(braking)), len(x) - len(braking)
     for joint in joints:
@@ -23,6 +25,9 @@ def _excess(
         below, above = max(following[i] - lower[i], 0.0), max(upper[i] - following[i], 0.0)
         least = max(lower[pose + i], -np.sqrt(braking[i] * below), -APPROACH_RATE * below)
         most = min(upper[pose + i], np.sqrt(braking[i] * above), APPROACH_RATE * above)
+        if len(aim):
+            fastest = abs(aim[pose + i]) + CATCHING_UP * upper[pose + i]
+            least, most = max(least, -fastest), min(most, fastest)
         now, then = x[pose + i], following[pose + i]
         excess[i] = then - min(max(then, now + share * (least - now)), now + share * (most - now))
     return excess
@@ -68,6 +73,9 @@ class Envelope:
         self._constants = joints, self.lower, self.upper, limits.acceleration, min(CORRECTION_RATE * dt, 0.5)
         self.excess(robot.home, robot.home)  # Compiles.
 
-    def excess(self, state: Array, following: Array) -> Array:
-        """Return the part of the next state's rates that is too much, for joints with a motor; zero if all is well."""
-        return _excess(*self._constants, state, following)
+    def excess(self, state: Array, following: Array, desired: Array | None = None) -> Array:
+        """Return the part of the next state's rates that is too much, for joints with a motor; zero if all is well.
+
+        With `desired`, so is what is much faster than that.
+        """
+        return _excess(*self._constants, state, following, state[:0] if desired is None else desired)

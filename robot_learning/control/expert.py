@@ -65,7 +65,7 @@ class Expert:
         for planner in (self._regulator, self._optimiser, self._governor):
             if planner:
                 planner.adopt(version, holding)
-        self.version, self._planned = version, -np.inf
+        self.version, self.planned_at = version, -np.inf
 
     def follow(self, target: Reference | None, trust: float, noise: Array | None = None) -> None:
         """Track `target`, and give the policy the share `trust` of the command. `noise` has a row for each step."""
@@ -81,10 +81,10 @@ class Expert:
     def plan(self, estimate: Estimate) -> Law | None:
         """Return a new law if one is due and can be found."""
         rig, solver, version = self._rig, self._regulator.solver, self.version
-        elapsed, time = estimate.stamp - self._planned, estimate.stamp + version.delay
+        elapsed, time = estimate.stamp - self.planned_at, estimate.stamp + version.delay
         if estimate.version != version.number or 0 <= elapsed < REPLAN_PERIOD - rig.dt / 2:
             return None
-        self._planned, self.failure = -np.inf, ""
+        self.planned_at, self.failure = -np.inf, ""
         target = self.target or Reference(rig.robot.braking(estimate.state, rig.dt)[-1:], rig.dt)
         # A plan to calm a spinning pole can keep it spinning, so between tries at a goal the guard's damper does it.
         damping = rig.goal is not None and len(target.states) == 1
@@ -106,7 +106,7 @@ class Expert:
             self.planned = plan.states
             (planned_error,) = rig.dynamics.difference(plan.states[:-1], ahead[:-1])
             offsets = plan.inputs - feedforward - (gains @ planned_error[..., None])[..., 0]
-        self._planned, self._value, knots = estimate.stamp, value / tube_level(rig, value), slice(self._knots)
+        self.planned_at, self._value, knots = estimate.stamp, value / tube_level(rig, value), slice(self._knots)
         return Law(
             estimate.stamp,
             version.number,

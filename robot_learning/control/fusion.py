@@ -18,15 +18,15 @@ from robot_learning.config.wiring import Quantity
 from robot_learning.control.perception import Perception
 from robot_learning.control.psim import PredictiveFilter
 from robot_learning.control.rig import Rig
-from robot_learning.control.sensors import SensorModel
+from robot_learning.control.sensors import ReadingLayout, SensorModel
 from robot_learning.records.messages import Reading
 from robot_learning.robots.dynamics import control_timing
 
 LATEST = 0.25
 """A reading that is older than this [s] is dropped."""
 NUDGE = 1e-6
-JOLT, DRIFT, LEARNED_SHARE = 0.3, 10.0, 0.4
-"""What the given model misses: a white acceleration [1/s²/√Hz] and a wandering one [1/s²/√s]; and a learned one's share."""
+JOLT, DRIFT, LEARNED_SHARE = 0.3, 10.0, 0.3
+"""The acceleration that a given model misses, white [1/s²/√Hz] and wandering [1/s²/√s]; a learned one's share."""
 BIASES: dict[Quantity, tuple[float, float]] = {"angular_velocity": (0.02, 1e-4), "acceleration": (0.2, 2e-3)}
 """An IMU's, at first and as they wander in a second."""
 FALSE_ALARMS = 1e-5
@@ -39,7 +39,7 @@ HINT_MEMORY = 0.2
 """The errors of what a learned filter tells last for about this long [s], so they do not average out sooner."""
 
 
-class _Belief(NamedTuple):
+class Belief(NamedTuple):
     state: Array
     extra: Array
     covariance: Array
@@ -59,7 +59,7 @@ class _Tick:
     period: float
     command: Array | None
     """With the signs of the rates. None while something else holds the robot."""
-    prior: _Belief
+    prior: Belief
     entries: list[_Entry] = field(default_factory=list)
 
 
@@ -76,15 +76,23 @@ class Health:
 
 
 class Fusion:
-    """Predicts with the version and the commands that `perception` has."""
+    """Predicts with the version and the commands that `perception` has.
 
-    def __init__(self, rig: Rig, perception: Perception) -> None:
+    `doubt` scales the model's assumed error in place of the version, and `guess` is a first state.
+    """
+
+    def __init__(
+        self, rig: Rig, perception: Perception, doubt: float | None = None, guess: Array | None = None
+    ) -> None:
+        self._doubt, self._guess, self._layout = doubt, rig.robot.home if guess is None else guess, ReadingLayout(rig)
+        self.readings, self._arriving = np.full((2, self._layout.size), np.nan)
+        """What came for the last step, as `ReadingLayout` has it."""
         self._rig, self._perception, sensors = rig, perception, rig.config.perception.sensors
-        if sensors[0].type == "array" or not any("position" in s.used and s.type != "array" for s in sensors):
-            raise rig.setup.error("perception.sensors", "the first must be stamped, and a stamped one give `position`.")
-        self.models, self._n = [SensorModel(rig, s) for s in sensors], len(rig.robot.coordinates)
+        self.models, self._n = check_sensors(rig), len(rig.robot.coordinates)
         self._ne = rig.robot.error_size
-        biased = [(i, q) for i, sensor in enumerate(sensors) for q in sensor.used if sensor.type == "imu" and q in BIASES]
+        biased = [
+            (i, q) for i, sensor in enumerate(sensors) for q in sensor.used if sensor.type == "imu" and q in BIASES
+        ]
         self._bias = {key: self._n + 3 * k for k, key in enumerate(biased)}
         first, wander = np.repeat(np.reshape([BIASES[q] for _, q in biased], (-1, 2)), 3, axis=0).T
         lags = np.full(self._ne - 2 * self._n, 1e-3)
@@ -94,19 +102,20 @@ class Fusion:
         self._arrays = {i: np.full(s.size, np.nan) for i, s in enumerate(sensors) if s.size}
         self._filters: dict[int, PredictiveFilter] = {}
         self._restart()
-        self._correct(self._predict(self._belief, rig.dt, np.zeros(rig.robot.input_size + rig.robot.rate_size)), None)
+        self._predict(self._belief, rig.dt, np.zeros(rig.robot.input_size + rig.robot.rate_size))  # Compiles.
+        self._predict(self._belief, rig.dt, None)
 
     def _restart(self) -> None:
         self._ticks: deque[_Tick] = deque(maxlen=math.ceil(LATEST / self._rig.dt) + 1)
         self._waiting: deque[Reading] = deque(maxlen=1000)
-        self._belief = _Belief(self._rig.robot.home, np.zeros(len(self._diffuse) - self._ne), np.diag(self._diffuse))
+        self._belief = Belief(self._guess, np.zeros(len(self._diffuse) - self._ne), np.diag(self._diffuse))
         self._misfit_since: dict[Quantity, float] = {}
         self.health = [Health() for _ in self.models]
 
     @property
-    def readings(self) -> Array:
-        """The latest values of the sensors without a model; NaN for one that is silent."""
-        return np.concatenate([np.zeros(0), *self._arrays.values()])
+    def last_step(self) -> tuple[Belief, Belief, Array]:
+        """The latest prediction, its correction, and the prediction's slope in the belief before."""
+        return self._ticks[-1].prior, self._belief, self._slope
 
     @property
     def deviation(self) -> float:
@@ -129,8 +138,10 @@ class Fusion:
             self._restart()
             period = dt
         self._waiting.append(reading)
+        self._layout.write(self._arriving, reading)
         if reading.sensor or period < dt / 2:
             return None
+        self.readings, self._arriving = self._arriving, np.full(self._layout.size, np.nan)
         command = self._perception.acting(stamp - period, stamp)
         self._ticks.append(_Tick(stamp, period, command, self._predict(self._belief, period, command)))
         first = self._sort()
@@ -166,6 +177,7 @@ class Fusion:
         for i, values in self._arrays.items():
             if tick.stamp - self.health[i].stamp > LATEST:
                 values = self._arrays[i] = np.full(len(values), np.nan)
+            self._layout.write(self.readings, Reading(i, self.health[i].stamp, {"array": values}))
             if f"psim{i}_filter" not in control or tick.command is None or not np.isfinite(values).all():
                 continue
             if i not in self._filters or self._filters[i].weights["filter"] is not control[f"psim{i}_filter"]:
@@ -185,21 +197,21 @@ class Fusion:
         context = np.concatenate([rig.calm, command[m:]])
         return rig.dynamics.step(states, command[:m], context, control_timing(period), self._perception.weights)[0]
 
-    def _predict(self, belief: _Belief, period: float, command: Array | None) -> _Belief:
+    def _predict(self, belief: Belief, period: float, command: Array | None) -> Belief:
         dynamics, n, ne = self._rig.dynamics, self._n, self._ne
         moved = self._moved(dynamics.retract(belief.state, self._nudges[: ne + 1, :ne])[0], period, command)
         F, push = np.eye(len(self._diffuse)), np.zeros((len(self._diffuse), n))
         push[:n], push[n : 2 * n] = period**2 / 2 * np.eye(n), period * np.eye(n)
         F[:ne, :ne], F[:ne, ne : ne + n] = dynamics.difference(moved[1:], moved[0])[0].T / NUDGE, push[:ne]
-        share = LEARNED_SHARE if self._perception.version.number > 0 and command is not None else 1.0
+        share = LEARNED_SHARE if not self._perception.version.probes and command is not None else 1.0
+        share, self._slope = self._doubt or share, F
         noise = (share * JOLT) ** 2 / period * push @ push.T + period * np.diag(self._wander)
         noise[ne : ne + n, ne : ne + n] += period * (share * DRIFT) ** 2 * np.eye(n)
         (state,) = dynamics.retract(moved[0], push[:ne] @ belief.extra[:n])
-        return _Belief(state, belief.extra, F @ belief.covariance @ F.T + noise)
+        return Belief(state, belief.extra, F @ belief.covariance @ F.T + noise)
 
-    def _correct(self, belief: _Belief, tick: _Tick | None) -> _Belief:
-        for entry in tick.entries if tick else ():
-            assert tick
+    def _correct(self, belief: Belief, tick: _Tick) -> Belief:
+        for entry in tick.entries:
             for _ in range(20):
                 corrected = self._take(belief, entry, tick)
                 (moved,) = self._rig.dynamics.difference(corrected.state, belief.state)
@@ -209,7 +221,7 @@ class Fusion:
             belief = corrected
         return belief
 
-    def _expect(self, belief: _Belief, model: SensorModel, tick: _Tick, stamp: float) -> dict[Quantity, Array]:
+    def _expect(self, belief: Belief, model: SensorModel, tick: _Tick, stamp: float) -> dict[Quantity, Array]:
         rig, n, ne = self._rig, self._n, self._ne
         (states,) = rig.dynamics.retract(belief.state, self._nudges[:, :ne])
         accelerations = belief.extra[:n] + self._nudges[:, ne:]
@@ -218,7 +230,7 @@ class Fusion:
             accelerations += change[:, n : 2 * n] / rig.dt
         return model.expect(states, accelerations, stamp - tick.stamp)
 
-    def _take(self, belief: _Belief, entry: _Entry, tick: _Tick) -> _Belief:
+    def _take(self, belief: Belief, entry: _Entry, tick: _Tick) -> Belief:
         """Return the belief after one reading, each of whose quantities may be an outlier."""
         (sensor, stamp, values), ne, P = entry.reading, self._ne, belief.covariance
         model, change = self.models[sensor], np.zeros(len(P))
@@ -236,7 +248,9 @@ class Fusion:
             residual = residual[rows] - H @ change
             if quantity not in entry.verdicts:
                 distance = residual @ np.linalg.solve(H @ P @ H.T + R, residual)
-                entry.verdicts[quantity] = self._judge(entry.reading, quantity, distance <= chdtri(len(R), FALSE_ALARMS))
+                entry.verdicts[quantity] = self._judge(
+                    entry.reading, quantity, distance <= chdtri(len(R), FALSE_ALARMS)
+                )
             if entry.verdicts[quantity] == "rejected":
                 continue
             if entry.verdicts[quantity] == "forced":
@@ -246,7 +260,7 @@ class Fusion:
             kept = np.eye(len(P)) - gain @ H
             change, P = change + gain @ residual, kept @ P @ kept.T + gain @ R @ gain.T
         (state,) = self._rig.dynamics.retract(belief.state, change[:ne])
-        return _Belief(state, belief.extra + change[ne:], P)
+        return Belief(state, belief.extra + change[ne:], P)
 
     def _judge(self, reading: Reading, quantity: Quantity, fits: bool) -> str:
         health, learned = self.health[reading.sensor], reading.sensor in self._arrays
@@ -264,3 +278,11 @@ class Fusion:
 def build_fusion(rig: Rig, perception: Perception) -> Fusion | None:
     """Return the filter, if the config lists sensors."""
     return Fusion(rig, perception) if rig.config.perception.sensors else None
+
+
+def check_sensors(rig: Rig) -> list[SensorModel]:
+    """Return the model of each of the config's sensors, or raise if they cannot tell this robot's state."""
+    sensors = rig.config.perception.sensors
+    if sensors and (sensors[0].size or not any("position" in own.used and not own.size for own in sensors)):
+        raise rig.setup.error("perception.sensors", "the first must be stamped, and a stamped one give `position`.")
+    return [SensorModel(rig, sensor) for sensor in sensors]

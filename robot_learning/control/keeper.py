@@ -1,4 +1,4 @@
-"""Which version the robot runs: the learner's, that with a grasped load, or version 0 after a change that nobody announced."""
+"""Which version the robot runs: the learner's, that with a grasped load, or version 0 after a surprise."""
 
 import math
 from dataclasses import replace
@@ -61,7 +61,10 @@ class Keeper:
         dt, n = self._rig.dt, len(self._mean)
         if self.change or not self.offer.version.number or estimate.version != self.version.number:
             return False
-        self._mean, self._steps = self._mean - math.expm1(-dt / SMOOTHING) * (estimate.disturbance[:n] - self._mean), self._steps + 1
+        self._mean, self._steps = (
+            self._mean - math.expm1(-dt / SMOOTHING) * (estimate.disturbance[:n] - self._mean),
+            self._steps + 1,
+        )
         excess = np.abs(self._mean) / self._allowed
         if self._steps * dt < GRACE or not excess.max() > 1:
             return False

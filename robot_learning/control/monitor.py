@@ -1,4 +1,4 @@
-"""Notice that our commands are not what moves the robot: the driver ignores them, or a multiplexer has replaced them."""
+"""Notice that our commands are not what moves the robot: the driver ignores them, or a multiplexer overrides."""
 
 import math
 from collections import deque
@@ -12,6 +12,8 @@ STILL, STILL_TIME = 0.1, 0.25
 """The robot is still if it has kept within this share of the tube for this long [s]."""
 MEMORY = 0.5
 """A disturbance estimate of this age [s], or up to twice it, is from before a stall."""
+FULL_SPEED = 99.0
+"""Below this speed scaling [%] the robot no longer answers as its model does."""
 MULTIPLEXER_TIME = 0.2
 """Our own command comes back within this time [s], and another's stays in force for as long."""
 

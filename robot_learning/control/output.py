@@ -1,4 +1,4 @@
-"""The guard's last stage: keep a command within the limits, and stop the robot. Both depend on what the driver takes."""
+"""The guard's last stage: keep a command within the limits, and stop the robot. Both depend on the driver."""
 
 import math
 from dataclasses import dataclass, replace
@@ -71,15 +71,20 @@ class Output:
             self.sent = np.maximum(self._no_command, self._limits.least_input)
         return self.sent
 
-    def _send(self, choice: Choice, estimate: Estimate) -> Choice:
+    def _send(self, choice: Choice, estimate: Estimate, desired: Array | None = None) -> Choice:
         """Take out the acceleration that would lead past a position or speed limit."""
         rig, state, command = self._rig, estimate.state, choice.command
-        excess = self._envelope.excess(state, self.step(state, command, choice.context)[0])
+        excess = self._envelope.excess(state, self.step(state, command, choice.context)[0], desired)
         self.limiting = bool(excess.any())
         if self.limiting:
-            command = command - Tracking(*self.track(state, state, state, estimate.disturbance)).demand @ excess / rig.dt
+            command = (
+                command - Tracking(*self.track(state, state, state, estimate.disturbance)).demand @ excess / rig.dt
+            )
         if rig.robot.holds_itself and self._resting(choice.target, estimate.stamp):
             return replace(choice, asked=(parked := self._emit(rig.robot.parked(command))), command=parked)
+        command = rig.robot.tamed(
+            command, state, estimate.disturbance, self._version.model if self._version.number else None
+        )
         return replace(choice, command=self._emit(self.bounded(command)))
 
     def _resting(self, target: Reference, stamp: float) -> bool:
@@ -89,7 +94,8 @@ class Output:
     def follow(self, choice: Choice, estimate: Estimate, reference: Reference, elapsed: float) -> Choice:
         """Return the choice with the command that is sent, `elapsed` seconds after the last."""
         self._hold = None
-        return self._send(choice, estimate)
+        wary = self._version.probes and not self._rig.robot.objective
+        return self._send(choice, estimate, reference.sample(estimate.stamp, 1)[0] if wary else None)
 
     def _slip(self, now: Array, following: Array, disturbance: Array) -> Array:
         """Return by how much the model misses the next of two states, under its feed-forward."""

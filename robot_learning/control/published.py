@@ -1,6 +1,7 @@
 """The robot's side of each `learning.method`: the version that it starts on, and the policy that runs it."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from robot_learning.arrays import Array
 from robot_learning.control.clf import ClfPolicy
 from robot_learning.control.design import SURPRISES, Noise, kalman_gains, nominal_version
 from robot_learning.control.policy import HIDDEN_UNITS, Policy
-from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.rig import Rig
 from robot_learning.records.version import Version
 from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.model import Sensing
@@ -50,6 +51,7 @@ def _gaussian(rig: Rig, version: Version) -> Version:
     return Noise(GAUSSIAN_SHARE * probing_noise(rig).size, rig.dt, normal=True).added_to(version)
 
 
+@lru_cache(maxsize=1)
 def first_version(rig: Rig) -> Version:
     """Return version 0, or raise if the method does not suit the robot and its task."""
     method, version, robot = rig.config.learning.method, nominal_version(rig), rig.robot

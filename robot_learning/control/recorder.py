@@ -48,11 +48,13 @@ class Recorder:
         self.refusal = self._task.refusal(last.state)
         if not self.refusal and (self._task.ready(last.state) or last.stamp - self._asked > PATIENCE):
             rng = generator(request.seed, Stream.REFERENCE, request.episode)
-            probing = not (request.version or request.trust)
+            probing = self._expert.version.probes and not request.trust
             weights = self._rig.model(self._expert.version).weights
             # A governor may have been holding the robot a little away from its target.
             rest = last.state if self._rig.robot.objective else last.desired
-            target = self._task.episode(rng, rest, last.stamp + self._rig.dt, probing, weights, self._rig.pace(request.trust))
+            target = self._task.episode(
+                rng, rest, last.stamp + self._rig.dt, probing, weights, self._rig.pace(request.trust)
+            )
             self._expert.follow(target, request.trust, self._exploration(rng, target.states, probing))
             self.episode, self.steps, self.finished = request.episode, [], False
             self.end, self._asked = target.start + target.duration, math.inf

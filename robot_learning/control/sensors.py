@@ -11,6 +11,7 @@ from robot_learning.config.wiring import Quantity, Sensor
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.kernels.kernel import Kernel
+from robot_learning.records.messages import Reading
 from robot_learning.robots.base import Robot
 from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.mechanism import GRAVITY
@@ -83,3 +84,35 @@ class SensorModel:
         if not np.isfinite(read).all():
             return Comparison(np.full(3, np.nan), changes)
         return Comparison((Rotation.from_matrix(back) * Rotation.from_quat(read)).as_rotvec(), changes)
+
+
+class ReadingLayout:
+    """Where each sensor's reading is in a step's record: its stamp, then its values; all NaN if none came."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.stamps: list[int] = []
+        self.places: list[dict[str, slice]] = []
+        self.size = 0
+        for sensor in rig.config.perception.sensors:
+            joints = len(rig.robot.coordinates) if sensor.type == "joint_state" else 0
+            sizes = {
+                str(quantity): joints or {"orientation": 4, "speed": 1}.get(quantity, 3) for quantity in sensor.used
+            }
+            self.stamps.append(self.size)
+            self.places.append({})
+            self.size += 1
+            for name, size in ({"array": sensor.size} if sensor.size else sizes).items():
+                self.places[-1][name], self.size = slice(self.size, self.size + size), self.size + size
+
+    def write(self, row: Array, reading: Reading) -> None:
+        row[self.stamps[reading.sensor]] = reading.stamp
+        for name, place in self.places[reading.sensor].items():
+            row[place] = reading.values[name]
+
+    def stamped(self, row: Array) -> list[Reading]:
+        """Return a step's readings, less those of sensors without a model."""
+        return [
+            Reading(i, row[at], {name: row[place] for name, place in places.items()})
+            for i, (at, places) in enumerate(zip(self.stamps, self.places, strict=True))
+            if np.isfinite(row[at]) and "array" not in places
+        ]

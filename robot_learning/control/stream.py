@@ -22,7 +22,9 @@ BANDWIDTH = 150.0
 def _closing(distance: float, gain: float, acceleration: float, jerk: float) -> float:
     """Return a speed at which a distance can be closed without overshoot."""
     size = abs(distance)
-    return math.copysign(min(gain * size, 0.8 * math.sqrt(acceleration * size), 0.6 * np.cbrt(jerk * size**2)), distance)
+    return math.copysign(
+        min(gain * size, 0.8 * math.sqrt(acceleration * size), 0.6 * np.cbrt(jerk * size**2)), distance
+    )
 
 
 @njit(cache=True)
@@ -45,7 +47,9 @@ def _advance(motion: Array, target: Array, gains: Array, bounds: Array, dt: floa
         place += 2 * abs(a) / jerk * (coasting + a * abs(a) / (2 * jerk)) * (a * coasting > 0)
         slowest = min(max(-speed, _closing(lower - place, gains[3], most, jerk)), 0.0)
         fastest = max(min(speed, _closing(upper - place, gains[3], most, jerk)), 0.0)
-        allowed = min(max(wish, _easing(slowest - coasting, gains[1], jerk)), _easing(fastest - coasting, gains[1], jerk))
+        allowed = min(
+            max(wish, _easing(slowest - coasting, gains[1], jerk)), _easing(fastest - coasting, gains[1], jerk)
+        )
         allowed = min(max(allowed, -most), most)
         withheld[i] = (wish - allowed) * gains[2] * dt**2
         a += dt * min(max(gains[2] * (allowed - a), -jerk), jerk)

@@ -28,7 +28,13 @@ class Task(ABC):
 
     @abstractmethod
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
+        self,
+        rng: np.random.Generator,
+        rest: Array,
+        start: float,
+        probing: bool,
+        weights: Array | None = None,
+        pace: float = 1.0,
     ) -> Reference:
         """Return a pass that begins at time `start` in the state `rest`.
 

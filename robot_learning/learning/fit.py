@@ -30,19 +30,24 @@ class Fit:
     model: Model
     factor: Array
     """(weights, k): the posterior covariance is factor·factorᵀ."""
+    prior: Array
+    spread: Array
+    """The prior's mean and standard deviation: of the weights, with the waves that were chosen, and then the delay."""
 
     def draw(self, rng: np.random.Generator) -> Array:
         """Return weights from the posterior."""
         return self.model.weights + self.factor @ rng.standard_normal(self.factor.shape[1])
 
 
-class _Fitter:
+class Fitter:
     """The unknowns are the weights and then the delay, each as its distance from the prior over the spread."""
 
     def __init__(self, rig: Rig, data: Regression, delay: float) -> None:
         self.rig, self.data, self.layout = rig, data, rig.robot.parameters
+        self.equation_of, self.weight_of = data.equation_of, data.weight_of
         self.prior = np.r_[self.layout.join(data.extremes), delay]
         self.spread = np.r_[self.layout.spread, DELAY_SPREAD]
+        self.spread[self.layout.slices["residual_bias"]] *= not data.logged  # Each log has its own.
         self.values, self.fitted = self.prior.copy(), ~data.held_out
         self.rows = self.evaluate(self.values)
         self.noise = self.measure_noise()
@@ -87,11 +92,11 @@ class _Fitter:
         times, nudge = np.r_[lags, self.layout.size].astype(int), 0.01 * self.rig.dt
         later = [self.evaluate(self.values + nudge * (np.arange(len(self.values)) == i)).error for i in times]
         by_time = (np.stack(later, axis=-1) - self.rows.error[..., None]) / nudge
-        column = np.searchsorted(free, self.data.weight_of)
+        column = np.searchsorted(free, self.weight_of)
         self.gradient, hessian = (self.values - self.prior)[free] / self.spread[free], np.eye(len(free))
         self.equations = []
         for i, noise in enumerate(self.noise):
-            own = (self.data.equation_of == i) & (self.spread[self.data.weight_of] > 0)
+            own = (self.equation_of == i) & (self.spread[self.weight_of] > 0)
             columns, scale = np.r_[column[own], np.searchsorted(free, times)], self.rows.trust[:, i] / noise
             jacobian = np.c_[self.rows.slopes[:, own], by_time[:, i]] * self.spread[free[columns]] * scale[:, None]
             self.equations.append((columns, jacobian))
@@ -177,7 +182,7 @@ class _Fitter:
 
 def fit_model(rig: Rig, data: Regression, delay: float) -> Fit:
     """Return the model that best explains the rows that are not held out. `delay` is the prior's [s]."""
-    fitter = _Fitter(rig, data, delay)
+    fitter = Fitter(rig, data, delay)
     for _ in range(PHYSICAL_ITERATIONS):
         if fitter.improve() < 0.5:
             break
@@ -191,4 +196,5 @@ def fit_model(rig: Rig, data: Regression, delay: float) -> Fit:
         fitter.improve()
     factor = np.zeros((len(fitter.values), len(fitter.free)))
     factor[fitter.free] = fitter.spread[fitter.free, None] * fitter.factor
-    return Fit(Model(rig.dynamics, fitter.values[:-1], float(fitter.values[-1]), data.sensing), factor[:-1])
+    model = Model(rig.dynamics, fitter.values[:-1], float(fitter.values[-1]), data.sensing)
+    return Fit(model, factor[:-1], fitter.prior, fitter.spread)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.rig import Rig
 from robot_learning.learning.fit import Fit
 from robot_learning.learning.imagination import Practice, imagine
 from robot_learning.learning.regression import SPACING, Regression

@@ -5,12 +5,13 @@ in which its version did no worse, and goes back to nothing with a rollback.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from robot_learning.control.design import design_version, observer_gains
+from robot_learning.control.design import NOMINAL_BANDWIDTH, design_version, observer_gains, probing
 from robot_learning.control.policy import TRAINED
 from robot_learning.control.scoring import succeeded
 from robot_learning.learning import gate
@@ -19,10 +20,11 @@ from robot_learning.learning.estimator import choose_gains, likeliest_gains, ste
 from robot_learning.learning.fit import fit_model
 from robot_learning.learning.imagination import Practice
 from robot_learning.learning.memory import recent_episodes
-from robot_learning.learning.prediction import prediction_error, refine
+from robot_learning.learning.prediction import refine
 from robot_learning.learning.psim import learn_sensors
 from robot_learning.learning.regression import Regression
 from robot_learning.learning.scheduling import schedule_gains
+from robot_learning.learning.smoothing import smoothed
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Request
 from robot_learning.records.seeds import Stream, generator
@@ -31,7 +33,7 @@ from robot_learning.records.version import Version
 from robot_learning.runs.writer import RunWriter
 from robot_learning.tasks.build import build_task
 
-TRUST_STEP, SWING_OBSERVER = 0.5, 0.2
+TRUST_STEP, SWING_OBSERVER, FUSED_OBSERVER = 0.5, 0.2, 0.1
 
 
 class Learner:
@@ -44,6 +46,7 @@ class Learner:
         self.run, self.rig, self.task = run, run.rig, build_task(run.rig)
         self.last = run.last_update()
         self.version = run.version(self.last.version)
+        self._smoothed = lru_cache(maxsize=64)(self._smooth)
         dynamics = self.rig.dynamics
         _ = dynamics.regression, dynamics.retract, dynamics.drift  # Compiled now, not while the robot waits.
 
@@ -62,11 +65,11 @@ class Learner:
 
     def update(self) -> Update:
         """Learn from the pending episode, and store the decision."""
-        episode = self.run.episode(self.last.episode + 1)
-        while episode.source and self.run.has_episode(episode.number + 1):  # An import is decided on as a whole.
-            if not (following := self.run.episode(episode.number + 1)).source:
-                break
-            episode = following
+        run, number = self.run, self.last.episode + 1
+        # An import is decided on as a whole.
+        while run.has_episode(number + 1) and all(run.header(own).get("source") for own in (number, number + 1)):
+            number += 1
+        episode = run.episode(number)
         # One thread leaves the other cores to the robot, and makes sums the same on every run.
         torch.set_num_threads(1)
         with threadpool_limits(1):
@@ -79,9 +82,8 @@ class Learner:
 
     def reconsider(self) -> Update:
         """Make the last decision again, as after an exclusion. Its version has run in no episode."""
-        if not self.pending:
-            self.last = self.run.last_update(before=self.last.episode)
-            self.version = self.run.version(self.last.version)
+        self.last = self.run.last_update(before=self.last.episode)
+        self.version = self.run.version(self.last.version)
         return self.update()
 
     def decide(self, episode: Episode) -> Update:
@@ -106,10 +108,16 @@ class Learner:
         errors = [*errors[:-1], errors[-1] or (errors[-2] if len(errors) > 1 else None), None]
         return Update(episode.number, "promoted", reason, [*lineage, candidate.number], errors, trust, figures)
 
+    def _smooth(self, number: int) -> Episode:
+        episode = self.run.episode(number)
+        return smoothed(self.rig, self.run.version(int(episode.streams["version"][-1])), episode)
+
     def candidate(self, number: int, figures: dict[str, float], searching: bool) -> Version | str:
         """Return a new version that has passed the gate, or why there is none."""
         rig, rng = self.rig, generator(self.run.seed, Stream.LEARNING, number)
         episodes, incumbent = recent_episodes(self.run, number, self.last.lineage), rig.model(self.version)
+        if rig.config.perception.sensors:
+            episodes = [episode if episode.source else self._smoothed(episode.number) for episode in episodes]
         for episode in episodes:
             if objection := rig.robot.objection(episode.streams["state"], episode.streams["sent"]):
                 return objection
@@ -118,20 +126,24 @@ class Learner:
             return "there is too little data to fit and test a model"
         try:
             fit = fit_model(rig, data, self.run.version(0).delay)
-            if all(episode.source for episode in episodes):
-                fit = refine(rig, fit, episodes)
-                errors = [prediction_error(rig, model, episodes) for model in (incumbent, fit.model)]
-                figures["prediction_before"], figures["prediction_after"] = errors
+            if data.logged:
+                fit, predictions = refine(rig, fit, episodes)
+                errors = {"prediction_before": incumbent, "prediction_after": fit.model}
+                figures |= {name: predictions.held_out_error(model) for name, model in errors.items()}
             figures["held_out_ratio"] = gate.held_out_ratio(data, fit.model, incumbent)
             if not figures["held_out_ratio"] < 1:
                 return "the refitted model predicts held-out data no better"
             assert data.sensing
-            version = design_version(rig, fit.model, number)
+            # Logs were not made to tell inertia from delay, so the robot's first episode is still cautious, and probes.
+            version = design_version(rig, fit.model, number, NOMINAL_BANDWIDTH if data.logged else None)
+            version = probing(rig, version) if data.logged else version
         except (np.linalg.LinAlgError, ValueError) as error:
             return f"the refitted model is unusable ({error})"
         gains = version.control["estimator_gains"]
         if rig.goal is not None:  # A swing is too quick to filter.
             gains = observer_gains(rig, SWING_OBSERVER)
+        elif rig.config.perception.sensors:  # The state comes filtered.
+            gains = observer_gains(rig, FUSED_OBSERVER)
         elif rig.robot.objective:
             gains = likeliest_gains(rig, version, data.sensing, max(reversed(episodes), key=lambda e: not e.fault))
         elif self.version.number:
@@ -143,7 +155,7 @@ class Learner:
         practice = Practice(rig, self.task, version, rng)
         if practice.regulators:
             version = replace(version, policy=schedule_gains(version.policy, practice.regulators))
-        elif self.version.number:
+        elif not (self.version.probes or data.logged):
             version = replace(
                 version, policy=version.policy | {k: v for k, v in self.version.policy.items() if k in TRAINED}
             )

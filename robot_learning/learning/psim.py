@@ -11,7 +11,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.control.psim import advance, regressors
 from robot_learning.control.rig import Rig
-from robot_learning.control.sensors import SensorModel
+from robot_learning.control.sensors import ReadingLayout, SensorModel
 from robot_learning.records.episode import Episode
 
 WINDOW, ROUNDS = 5, 20
@@ -56,7 +56,10 @@ def learn_filter(runs: Sequence[tuple[Array, Array]], rng: np.random.Generator) 
     targets = (targets - scales["target_centre"]) / scales["target_scale"]
     checks, inputs, tries = np.arange(len(stretches)) % 4 == 1, targets.shape[-1] + observations.shape[-1], []
     for count in WAVES:
-        waves = {"frequencies": rng.normal(0, inputs**-0.5, (inputs, count)), "phases": rng.uniform(0, 2 * np.pi, count)}
+        waves = {
+            "frequencies": rng.normal(0, inputs**-0.5, (inputs, count)),
+            "phases": rng.uniform(0, 2 * np.pi, count),
+        }
         tries.append(_train(scales | waves, observations, targets, checks))
     best = min(tries, key=lambda weights: weights["error"] @ weights["error"])
     return best | {"error": best["error"] * scales["target_scale"]}
@@ -64,12 +67,12 @@ def learn_filter(runs: Sequence[tuple[Array, Array]], rng: np.random.Generator) 
 
 def learn_sensors(rig: Rig, episodes: Sequence[Episode], rng: np.random.Generator) -> dict[str, Array]:
     """Return a version's entries for each sensor without a model, of which the episodes have enough."""
-    entries, first, still = {}, 0, np.zeros(len(rig.robot.coordinates))
+    entries, layout, still = dict[str, Array](), ReadingLayout(rig), np.zeros(len(rig.robot.coordinates))
     recorded = [episode.streams for episode in episodes if np.size(episode.streams.get("readings", ()))]
     for i, sensor in enumerate(rig.config.perception.sensors):
         if not sensor.size:
             continue
-        model, own, first = SensorModel(rig, sensor), slice(first, first + sensor.size), first + sensor.size
+        model, own = SensorModel(rig, sensor), layout.places[i]["array"]
         runs = [(s["readings"][:, own], np.hstack([*model.expect(s["state"], still).values()])) for s in recorded]
         entries |= {f"psim{i}_{name}": array for name, array in (learn_filter(runs, rng) or {}).items()}
     return entries

@@ -47,6 +47,20 @@ class _Piece:
     first: int
     filter: scipy.sparse.csr_array  # (rows, steps from `first`)
     held_out: np.ndarray
+    logged: bool
+
+
+def hold_out_phase(times: Array, episode: int) -> Array:
+    """Return where times lie in the period. It moves with the episode, so a repeated motion is fitted everywhere."""
+    return (times + 0.4 * episode) % HELD_OUT_PERIOD
+
+
+def less_offset(rows: Array) -> Array:
+    """Return a log's rows, weighted for an offset of its own that is about as large as one row's error.
+
+    Encoders and current sensors are zeroed anew at each power-up. On the robot the observer finds that.
+    """
+    return rows - (1 - (1 + len(rows)) ** -0.5) * rows.sum(axis=0) / max(len(rows), 1)
 
 
 def _sound_until(rig: Rig, episode: Episode, stamps: Array) -> int:
@@ -87,8 +101,7 @@ def _piece(rig: Rig, episode: Episode, seconds: float) -> _Piece | None:
     taps = periods[columns] * np.exp(-(((middles[columns] - centres[rows]) / width) ** 2) / 2)
     taps /= np.bincount(rows, taps)[rows]
     matrix = scipy.sparse.csr_array((taps, (rows, columns)), shape=(len(centres), len(periods)))
-    # The phase moves with the episode, so that a repeated reference is in time fitted everywhere.
-    held_out = (centres + 0.4 * episode.number) % HELD_OUT_PERIOD < HELD_OUT
+    held_out = hold_out_phase(centres, episode.number) < HELD_OUT
     return _Piece(
         stamps,
         episode.streams["state"][first:end],
@@ -97,6 +110,7 @@ def _piece(rig: Rig, episode: Episode, seconds: float) -> _Piece | None:
         first,
         matrix,
         held_out,
+        bool(episode.source),
     )
 
 
@@ -133,6 +147,7 @@ class Regression:
         self._pieces = [
             replace(p, states=rig.dynamics.drift(p.states, np.array([-self._lag]))[0]) for p in self._pieces
         ]
+        self.logged = all(piece.logged for piece in self._pieces)
         self.held_out = np.concatenate([np.zeros(0, bool)] + [piece.held_out for piece in self._pieces])
 
     def _motion(self, piece: _Piece, weights: Array, delay: float) -> tuple[Array, Array, Array]:
@@ -150,7 +165,8 @@ class Regression:
         for piece in self._pieces:
             states, applied, periods = self._motion(piece, weights, delay)
             raw = self._kernel(states[:-1], states[1:], applied, periods[:, None], weights)
-            parts.append([piece.filter @ output for output in raw])
+            error, slopes, *others = (piece.filter @ output for output in raw)
+            parts.append([*map(less_offset, (error, slopes)), *others] if piece.logged else [error, slopes, *others])
         error, slopes, doubt, inputs = (np.vstack(part) for part in zip(*parts, strict=True))
         return Rows(error, slopes, 1 / np.hypot(1, DOUBT_WEIGHT * doubt), inputs)
 

@@ -71,7 +71,9 @@ class Daclyf(DirectLearner):
     def improved(self, number: int) -> Version | str:
         rig, policy = self.rig, ClfPolicy(self.rig, self.version)
         excluded = self.run.excluded
-        episodes = (self.run.episode(i + 1) for i in range(max(number - REMEMBERED, 0), number) if i + 1 not in excluded)
+        episodes = (
+            self.run.episode(i + 1) for i in range(max(number - REMEMBERED, 0), number) if i + 1 not in excluded
+        )
         parts = [self._labelled(policy, episode) for episode in episodes if len(episode.streams["stamp"]) > 5]
         if sum(map(len, parts)) < BATCHES:
             return "there is too little data"

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ def pack(header: Mapping[str, Any], groups: Mapping[str, Mapping[str, np.ndarray
     buffer = io.BytesIO()
     np.savez(buffer, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)
     return buffer.getvalue()
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Return a file's header without reading its arrays."""
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(json.loads(archive["header"].tobytes()))
 
 
 def unpack(data: bytes) -> dict[str, Any]:

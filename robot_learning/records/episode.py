@@ -23,7 +23,9 @@ class Episode:
     """The nominal period; `streams["stamp"]` has the real times."""
     streams: dict[str, Array]
     source: str = ""
-    """The log that it was imported from, if it was."""
+    """The log that it was imported from, if it was, and after ` #` a hash of its rows."""
+    liveliness: float = 0.0
+    """How much a log's episode moves, so that those worth fitting are found without reading all."""
 
     @classmethod
     def from_steps(cls, number: int, origin: Origin, dt: float, steps: Sequence[Step]) -> "Episode":

@@ -116,7 +116,7 @@ class Step(NamedTuple):
     sliding: Array
     """The signs of the rates that the feed-forward assumed."""
     readings: Array
-    """Of the sensors that have no model."""
+    """What `perception.sensors` gave since the last step."""
 
     @property
     def driven(self) -> bool:
@@ -147,5 +147,7 @@ class Chunk(NamedTuple):
     first: int
     finished: int
     """Whether these are the last."""
+    fault: int
+    """That of the last step so far, which a learner that is ahead of a restarted expert never gets."""
     steps: Array
     """One flattened `Step` a row."""

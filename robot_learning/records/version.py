@@ -1,6 +1,8 @@
 """What the learner gives the robot: numbers and a config hash, never code."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -30,13 +32,25 @@ class Version:
     in one step; and what docs/run-folder.md lists for some robots and methods."""
     policy: dict[str, Array]
 
+    @property
+    def probes(self) -> bool:
+        """Whether its model has yet to be fitted to any motion of ours."""
+        return not self.number or "probes" in self.control
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """What tells it from another of the same number, as from another run."""
+        arrays = [own[name] for own in (self.model, self.policy) for name in sorted(own)]
+        return hashlib.sha256(b"".join(np.asarray(a, float).tobytes() for a in (self.number, *arrays))).digest()
+
     @classmethod
     def from_bytes(cls, data: bytes) -> "Version":
         return cls(**unpack(data))
 
     def to_bytes(self) -> bytes:
-        groups = {name: value for name, value in vars(self).items() if isinstance(value, dict)}
-        return pack({name: value for name, value in vars(self).items() if name not in groups}, groups)
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        groups = {name: value for name, value in values.items() if isinstance(value, dict)}
+        return pack({name: value for name, value in values.items() if name not in groups}, groups)
 
 
 @dataclass(frozen=True)
@@ -49,8 +63,8 @@ class Offer:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Offer":
-        fields = unpack(data)
-        return cls(Version.from_bytes(fields["version"]["bytes"].tobytes()), fields["episode"], fields["trust"])
+        own = unpack(data)
+        return cls(Version.from_bytes(own["version"]["bytes"].tobytes()), own["episode"], own["trust"])
 
     def to_bytes(self) -> bytes:
         version = {"bytes": np.frombuffer(self.version.to_bytes(), np.uint8)}

@@ -173,6 +173,10 @@ class Robot(ABC):
         """Return the departure from the feed-forward that costs as much as an error of one tube."""
         return 20 * self.limits.input
 
+    def tamed(self, command: Array, state: Array, disturbance: Array, p: Mapping[str, Array] | None) -> Array:
+        """Return a command within any bound that depends on the state; `p` is None until a model is learned."""
+        return command
+
     def parked(self, command: Array) -> Array:
         """Return what is sent in place of `command` while the robot is meant to be at rest."""
         return command

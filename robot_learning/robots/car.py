@@ -23,7 +23,7 @@ from robot_learning.robots.given import input_rates, narrowed, own_parameters
 from robot_learning.robots.mechanism import GRAVITY
 from robot_learning.robots.objective import Objective
 from robot_learning.robots.parameters import Block, Cone, kept_positive
-from robot_learning.robots.vehicle import Motion, Vehicle
+from robot_learning.robots.vehicle import Motion, Vehicle, heading
 
 POSITIVE: tuple[str, ...]
 POSITIVE = ("mass", "inertia", "axles", "height", "friction", "steering_gain", "lag", "most_force", "most_steering")
@@ -152,12 +152,14 @@ class Car(Vehicle):
                 best = max(best, float((slopes - 2 * rate_noise[:2].max() / np.sqrt(spread)).max()))
         return {"friction": np.array([max(best / GRAVITY * CAUTION**setbacks, 0.05)])}
 
+    def _traction(self, p: Mapping[str, Array] | None) -> float:
+        """Return the acceleration beyond which the front wheels would spin, and then no longer steer."""
+        friction, (front, rear) = max(p["friction"][0], SURE_GRIP) if p else SURE_GRIP, self._given["axles"]
+        return float(GRAVITY * rear / ((front + rear) / (2 * friction) + self._given["height"][0]))
+
     def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:
-        """More drive than this would spin the front wheels, which then no longer steer."""
-        friction, mass = (max(p["friction"][0], SURE_GRIP), p["mass"][0]) if p else (SURE_GRIP, self._mass)
-        limits, (front, rear) = super().usable_inputs(p), self._given["axles"]
-        most = mass * GRAVITY * rear / ((front + rear) / (2 * friction) + self._given["height"][0])
-        limits[1, 0] = min(limits[1, 0], most)
+        limits = super().usable_inputs(p)
+        limits[1, 0] = min(limits[1, 0], (p or self._given)["mass"][0] * self._traction(p))
         return limits
 
     def drift(self, x: ca.SX, duration: ca.SX) -> ca.SX:
@@ -228,14 +230,13 @@ class Car(Vehicle):
         times = np.minimum(dt * np.arange(int(stopping / dt) + 3), stopping)
         speeds = speed * (1 - times / max(stopping, 1e-9))
         distances = times * (speed + speeds) / 2
-        heading, turns = state[2] + np.arcsin(self._given["axles"][1] * curvature), curvature * distances
-        chords = distances * np.sinc(turns / (2 * np.pi)) * np.exp(1j * (heading + turns / 2))
+        course, turns = state[2] + np.arcsin(self._given["axles"][1] * curvature), curvature * distances
+        chords = distances * np.sinc(turns / (2 * np.pi)) * np.exp(1j * (course + turns / 2))
         points = state[:2] + np.c_[chords.real, chords.imag]
-        return self.driving(points, heading + turns, np.full(len(times), curvature), speeds, dt)
+        return self.driving(points, course + turns, np.full(len(times), curvature), speeds, dt)
 
     def from_motion(self, motion: Motion) -> Array:
-        x, y, z, w = motion.quaternion
-        yaw = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        yaw = heading(motion.quaternion)
         velocity = complex(*motion.linear[:2]) * np.exp(1j * yaw)
         return np.array([*motion.position[:2], yaw, velocity.real, velocity.imag, motion.angular[2]])
 
@@ -280,6 +281,15 @@ class SpeedCar(Car):
 
     def usable_inputs(self, p: Mapping[str, Array] | None) -> Array:
         return Vehicle.usable_inputs(self, p)
+
+    def tamed(self, command: Array, state: Array, disturbance: Array, p: Mapping[str, Array] | None) -> Array:
+        """The force is in how far the command is ahead of the speed, which no bound on the command alone can limit."""
+        speed, own = np.cos(state[2]) * state[3] + np.sin(state[2]) * state[4], p or self._given
+        push = self._traction(p) * (
+            1 + np.clip(-disturbance[0] / self._traction(p), 0, 0.5)
+        )  # More could be wheelspin.
+        most = (max(speed, 0) + own["speed_lag"][0] * push) / own["speed_gain"][0]
+        return np.array([min(command[0], most), command[1]])
 
     def parked(self, command: Array) -> Array:
         """The driver holds the car better than small speeds would, and a twist cannot steer at rest."""

@@ -106,7 +106,10 @@ class Clearance:
         half = np.minimum(np.diff(self._span, axis=0)[0] / 2, np.pi)
         shares = rng.uniform(-0.7, 0.7, (CANDIDATES, len(middle))) * rng.uniform(0, 1, (CANDIDATES, 1)) ** 0.5
         shares[0] = 0
-        poses, moves = (middle + half * shares).round(2), np.minimum(half / 3, 0.7) * rng.uniform(-1, 1, (16, len(half)))
+        poses, moves = (
+            (middle + half * shares).round(2),
+            np.minimum(half / 3, 0.7) * rng.uniform(-1, 1, (16, len(half))),
+        )
         wanted = np.where(self._given | (self._gaps(middle)[0] >= -self.radius), self._wanted, -np.inf)
         clear = (self._gaps(poses) >= wanted).all(axis=1)
         room = np.mean([(self._gaps(poses + move) >= wanted).all(axis=1) for move in moves], axis=0)

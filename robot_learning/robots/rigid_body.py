@@ -23,6 +23,12 @@ def inertia_numbers(mass: Mass, rotation: Array, translation: Array) -> Array:
     return np.concatenate([[mass.mass], mass.mass * c, inertia[_UPPER]])
 
 
+def centred(numbers: Array) -> Mass:
+    """Return the mass that has these ten numbers."""
+    mass, c = numbers[0], numbers[1:4] / numbers[0]
+    return Mass(mass, c, numbers[_SYMMETRIC] - mass * (c @ c * np.eye(3) - np.outer(c, c)))
+
+
 def pseudo_inertia(numbers: Array) -> Array:
     """Return the 4×4 matrix that is positive definite just when a real body has these numbers.
 

@@ -1,5 +1,6 @@
 """What all robots share that move freely, and whose state an `Odometry` message gives."""
 
+import math
 from abc import abstractmethod
 from typing import NamedTuple
 
@@ -14,6 +15,12 @@ class Motion(NamedTuple):
     quaternion: Array  # x, y, z, w
     linear: Array
     angular: Array
+
+
+def heading(quaternion: Array) -> float:
+    """Return the yaw of the body's x axis [rad]."""
+    x, y, z, w = quaternion
+    return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
 
 
 class Vehicle(Robot):

@@ -10,16 +10,21 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from std_msgs.msg import Float64MultiArray, UInt8MultiArray
+from std_msgs.msg import Float64MultiArray, String, UInt8MultiArray
 
 from robot_learning.arrays import Array
+from robot_learning.control.formats import stamp_of
+from robot_learning.control.fusion import Fusion
+from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
-from robot_learning.errors import InputError
 from robot_learning.records.messages import Step
 from robot_learning.records.version import Version
-from robot_learning.ros.states import StateMessages, doubles, state_messages
-from robot_learning.ros.table import Options
 from robot_learning.records.wire import Record, flatten, unflatten
+from robot_learning.robots.arm import Arm
+from robot_learning.robots.vehicle import Vehicle
+from robot_learning.ros.sensors import SensorMessages
+from robot_learning.ros.states import doubles, state_messages
+from robot_learning.ros.table import Options
 
 LATEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 """Hears reliable and best-effort publishers alike, and never makes one wait."""
@@ -43,12 +48,30 @@ class BaseNode(Node):
         self.interrupted_at: float | None = None
         ros, self.states = rig.config.ros, state_messages(rig)
         # No real driver listens to the simulator's topics.
-        self.state_topic, self.command_topic = (
+        state_topic, self.command_topic = (
             (f"sim/{self.states.topic}", "sim/commands") if options.simulated else (ros.state_topic, ros.command_topic)
         )
+        self.input_topics = [self.driver_name(own.topic) for own in rig.config.perception.sensors] or [state_topic]
+        if isinstance(rig.robot, Arm):
+            self.states.frame = rig.robot.mechanism.root
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self.publish_diagnostics)
+
+    def driver_name(self, topic: str) -> str:
+        """Return one of the config's topics, or its stand-in if the robot is simulated."""
+        return f"sim/{topic.lstrip('/')}" if self.options.simulated else topic
+
+    @property
+    def frame(self) -> str:
+        """The frame of the robot's poses."""
+        return self.states.frame
+
+    def listen_for_frame(self) -> None:
+        """Take that from the guard, in a node that reads no states."""
+        self.create_subscription(
+            String, self.internal("frame"), lambda m: setattr(self.states, "frame", m.data), LATCHED
+        )
 
     def every(self, period: float, callback: Callable[[], None]) -> Any:
         """Return a timer that no paused or jumping clock can stop."""
@@ -81,31 +104,49 @@ class BaseNode(Node):
         )
 
     def listen_for_versions(self, adopt: Callable[[Version], None]) -> None:
-        """Pass on each version that differs from the last; all nodes begin on version 0."""
-        number = 0
+        """Pass on each version of the expert's that differs from the last; all nodes begin on version 0."""
+        known = first_version(self.rig).fingerprint
 
         def receive(message: UInt8MultiArray) -> None:
-            nonlocal number
+            nonlocal known
             version = Version.from_bytes(message.data.tobytes())
-            try:
-                if version.number != number:
-                    adopt(version)
-                    number = version.number
-            except InputError as error:
-                self.log.error("Refused a version: %s", error)
+            if version.fingerprint != known:
+                adopt(version)
+                known = version.fingerprint
 
         self.create_subscription(UInt8MultiArray, self.internal("version"), receive, LATCHED)
 
-    def listen_for_states(self, callback: Callable[[float, Array], None]) -> StateMessages:
-        """Pass on each whole state of the robot, with its stamp."""
+    def listen_for_states(
+        self,
+        callback: Callable[[float, Array], None],
+        fusion: Fusion | None,
+        overhear: Callable[[int, Any], None] = lambda *_: None,
+    ) -> None:
+        """Pass on each whole state of the robot, with its stamp. `overhear` then gets each input's message."""
 
-        def receive(message: Any) -> None:
-            stamp = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
-            if (state := self.states.read(stamp, message)) is not None:
+        def receive_state(message: Any) -> None:
+            if (state := self.states.read(stamp := stamp_of(message), message)) is not None:
                 callback(stamp, state)
+            overhear(0, message)
 
-        self.create_subscription(self.states.kind, self.state_topic, receive, STATES)
-        return self.states
+        def receiver(fusion: Fusion, index: int, messages: SensorMessages) -> Callable[[Any], None]:
+            placing = messages.sensor.type in ("odometry", "pose") and "position" in messages.sensor.used
+
+            def receive(message: Any) -> None:
+                if (reading := messages.read(message)) and (state := fusion.hear(reading)) is not None:
+                    callback(reading.stamp, state)
+                if placing and isinstance(self.rig.robot, Vehicle):
+                    self.states.frame = message.header.frame_id
+                overhear(index, message)
+
+            return receive
+
+        if not fusion:
+            self.create_subscription(self.states.kind, self.input_topics[0], receive_state, STATES)
+        for i, topic in reversed(list(enumerate(self.input_topics))) if fusion else ():
+            assert fusion
+            messages = SensorMessages(self.rig, i)
+            self.create_subscription(messages.kind, topic, receiver(fusion, i, messages), STATES)
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         """Return the level, a summary and the figures for `/diagnostics`."""

@@ -8,7 +8,7 @@ from launch.substitutions import LaunchConfiguration
 
 from launch import LaunchDescription
 from robot_learning.errors import InputError
-from robot_learning.ros.loading import check_options
+from robot_learning.ros.loading import checked_commands
 from robot_learning.ros.table import DEFAULT_NAMESPACE, Options
 
 NEVER = "1e9"
@@ -30,6 +30,7 @@ def launch_description(simulated: bool) -> LaunchDescription:
         "nodes": ("", "Start only these, comma-separated."),
         "seed": ("", "Draws the references and the simulated robot. Default: the run's, or 0."),
         "episodes": ("", "The run's total. Default: the config's."),
+        "use_sim_time": ("false", "Follow /clock, which our own simulator then publishes."),
     }
     if simulated:
         arguments["gui"] = "false", "Show the simulator in a window."
@@ -43,10 +44,9 @@ def launch_description(simulated: bool) -> LaunchDescription:
             given["namespace"],
             _whole_number("seed", given["seed"], 0),
             _whole_number("episodes", given["episodes"], 1),
-            given.get("gui", "").lower() in ("true", "1"),
+            *(given.get(name, "").lower() in ("true", "1") for name in ("gui", "use_sim_time")),
         )
-        commands = options.commands(given["nodes"])
-        check_options(options, learner="learner" in commands)
+        commands = checked_commands(options, given["nodes"])
         special: dict[str, dict[str, Any]] = (
             {
                 "learner": {

@@ -1,18 +1,24 @@
 """The checks that `up`, the launch files and each node make before anything starts."""
 
 from robot_learning.config.loading import load_setup
+from robot_learning.control.fusion import check_sensors
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
+from robot_learning.ros.description import fetch_description
+from robot_learning.ros.driver import SWITCH, CommandMessages
+from robot_learning.ros.states import interface
 from robot_learning.ros.table import Options
+from robot_learning.runs.run import Run
+from robot_learning.runs.store import RobotStore
 from robot_learning.runs.writer import check_resume
 from robot_learning.tasks.build import build_task
 
 
 def load_rig(options: Options) -> Rig:
     """Return the robot that the nodes will drive."""
-    rig = Rig(load_setup(options.config), "simulated" if options.simulated else "real")
-    if not options.simulated and rig.setup.urdf and rig.config.robot.driver_adds_gravity is None:
+    rig = Rig(load_setup(options.config, fetch_description), "simulated" if options.simulated else "real")
+    if not (options.simulated or rig.robot.servo) and rig.setup.urdf and rig.config.robot.driver_adds_gravity is None:
         problem = "has no default on hardware, where a wrong guess drops or lifts the arm. Set it to true or false."
         raise rig.setup.error("robot.driver_adds_gravity", problem)
     if rig.config.learning.method == "robust_dpi":
@@ -20,8 +26,12 @@ def load_rig(options: Options) -> Rig:
     return rig
 
 
-def check_options(options: Options, learner: bool) -> None:
-    """Raise one error now for what would make several nodes fail."""
+def checked_commands(options: Options, subset: str) -> dict[str, list[str]]:
+    """Return the nodes' command lines, or raise one error now for what would make several fail.
+
+    A real robot whose run is complete gets no learner, unless `subset` asks for one.
+    """
+    commands = options.commands(subset)
     if options.gui and not options.simulated:
         raise InputError("Only the simulator has a window. Add --sim, or leave out --gui.")
     if options.gui:
@@ -31,5 +41,15 @@ def check_options(options: Options, learner: bool) -> None:
     rig = load_rig(options)
     build_task(rig)
     first_version(rig)
-    if learner:
+    check_sensors(rig)
+    CommandMessages(rig)
+    if rig.config.ros.holding_controller and not options.simulated:
+        interface(SWITCH, f"{rig.setup.path}: `ros.holding_controller`")
+    if "learner" in commands:
         check_resume(options.run, rig, options.seed)
+    if "expert" in commands:
+        RobotStore(options.run, rig).offer()
+    total = options.episodes or rig.config.learning.episodes
+    if not (subset or options.simulated) and Run.started(options.run) and Run(options.run).last_update().done >= total:
+        del commands["learner"]
+    return commands

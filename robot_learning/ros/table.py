@@ -50,6 +50,11 @@ class Options:
     seed: int | None = None
     episodes: int | None = None
     gui: bool = False
+    use_sim_time: bool = False
+
+    @property
+    def ros_arguments(self) -> list[str]:
+        return ["--ros-args", "-p", "use_sim_time:=true"] * self.use_sim_time
 
     def commands(self, subset: str = "") -> dict[str, list[str]]:
         """Return the command line of each node, or of those in a comma-separated `subset`."""
@@ -57,8 +62,9 @@ class Options:
         chosen = subset.replace(",", " ").lower().split() or offered
         if unknown := [name for name in chosen if name not in offered]:
             raise InputError(f"There is no node `{unknown[0]}` here. Choose from: {', '.join(offered)}.")
-        values = {**vars(self), "namespace": checked_namespace(self.namespace)}
+        values = {**vars(self), "namespace": checked_namespace(self.namespace), "use_sim_time": None}
         flags = [f"--{k}" if v is True else f"--{k}={v}" for k, v in values.items() if v is not None and v is not False]
+        flags += self.ros_arguments
         return {name: [sys.executable, "-m", "robot_learning.ros", name, *flags] for name in offered if name in chosen}
 
     def environment(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from robot_learning.ros.loading import check_options
+from robot_learning.ros.loading import checked_commands
 from robot_learning.ros.table import END_SIGNALS, Options
 
 KILL_AFTER = 10.0
@@ -17,8 +17,7 @@ ORPHANED_SIMULATION = 20.0
 
 def up(options: Options, subset: str = "") -> int:
     """Run the nodes until the simulation has learned, or until Ctrl-C; return the exit status."""
-    commands = options.commands(subset)
-    check_options(options, learner="learner" in commands)
+    commands = checked_commands(options, subset)
     print(f"Starting {', '.join(commands)}. The first use of a robot compiles its model.", file=sys.stderr)
     signals: list[int] = []
     for number in END_SIGNALS:

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -15,6 +15,7 @@ from robot_learning.control.policy import Policy
 from robot_learning.control.published import build_policy
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
+from robot_learning.records.archive import read_header
 from robot_learning.records.episode import Episode, Origin
 from robot_learning.records.update import Update
 from robot_learning.records.version import Offer, Version
@@ -56,8 +57,11 @@ class Run:
         return (folder / "versions/000000.npz").exists()
 
     def _read(self, name: str, parse: Callable[[bytes], T]) -> T:
+        return self._load(name, lambda path: parse(path.read_bytes()))
+
+    def _load(self, name: str, parse: Callable[[Path], T]) -> T:
         try:
-            return parse((self.folder / name).read_bytes())
+            return parse(self.folder / name)
         except FileNotFoundError:
             raise InputError(f"{self.folder}: has no {name}.") from None
         except DAMAGE as error:
@@ -79,6 +83,14 @@ class Run:
     def episode(self, number: int) -> Episode:
         """Return an episode; they count from 1."""
         return self._read(f"episodes/{number:06}.npz", Episode.from_bytes)
+
+    def header(self, number: int) -> dict[str, Any]:
+        """Return what an episode says of itself, without its streams."""
+        return self._load(f"episodes/{number:06}.npz", read_header)
+
+    def driven(self, last: float = math.inf) -> list[Episode]:
+        """Return the episodes up to number `last` that are not from logs."""
+        return [self.episode(n) for n in self.episode_numbers if n <= last and not self.header(n).get("source")]
 
     @property
     def episode_numbers(self) -> list[int]:

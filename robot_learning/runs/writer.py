@@ -34,7 +34,9 @@ def _facts(setup: Setup) -> dict[str, Any]:
 def check_resume(folder: Path, rig: Rig, seed: int | None) -> int:
     """Return the run's seed, or raise if `folder` cannot take this robot. It changes nothing."""
     if not (folder / "run.json").exists():
-        if folder.is_file() or any(p.name not in (LOCK, ROBOT_FOLDER) and p.suffix != PARTIAL_SUFFIX for p in folder.glob("*")):
+        if folder.is_file() or any(
+            p.name not in (LOCK, ROBOT_FOLDER) and p.suffix != PARTIAL_SUFFIX for p in folder.glob("*")
+        ):
             raise InputError(f"{folder}: exists and is not a run. Choose a new or empty folder.")
         return seed or 0
     run, remedy = Run(folder), "Use a new run folder"

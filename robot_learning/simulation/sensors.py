@@ -9,9 +9,9 @@ from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
 from robot_learning.config.wiring import Sensor
 from robot_learning.records.messages import Reading
+from robot_learning.records.plant import Plant
 from robot_learning.records.seeds import Stream, generator
 from robot_learning.robots.mechanism import GRAVITY
-from robot_learning.records.plant import Plant
 
 WILD = 50.0
 """An outlier is this many standard deviations off."""

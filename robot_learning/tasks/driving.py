@@ -177,7 +177,13 @@ class DrivingTask(Task):
         return Reference(self.laps(line, self._grip(weights) * rng.uniform(0.6, 1.1), 1.0), self._rig.dt)
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
+        self,
+        rng: np.random.Generator,
+        rest: Array,
+        start: float,
+        probing: bool,
+        weights: Array | None = None,
+        pace: float = 1.0,
     ) -> Reference:
         """It begins at the nearest place on the line, and eases onto the line over the first metres."""
         line, nearest = self.line, self._nearest(rest)
@@ -208,7 +214,7 @@ class DrivingTask(Task):
 
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
         """The car brakes, then drives forwards from the nearest place on the path, as fast as it would a track."""
-        check_waypoints(given, timed=False)
+        check_waypoints(given._replace(poses=given.poses[:, :2]), timed=False)
         stop = self._robot.braking(origin, self._rig.dt)
         rest, route = stop[-1], Route.ahead_of(given.poses[:, :2], stop[-1, :2])
         heading = route.curve(0, 1) @ [np.cos(rest[2]), np.sin(rest[2])]

@@ -45,5 +45,7 @@ def check_waypoints(given: Waypoints, timed: bool = True) -> None:
         raise InputError("it holds NaN or infinity, or a point lacks an entry")
     if len(set(given.names)) < len(given.names):
         raise InputError("it names a joint twice")
-    if timed and not (given.times[0] >= 0 and (np.diff(given.times) > 0).all() and given.times[-1] <= LONGEST_REFERENCE):
+    if timed and not (
+        given.times[0] >= 0 and (np.diff(given.times) > 0).all() and given.times[-1] <= LONGEST_REFERENCE
+    ):
         raise InputError(f"its times must rise from point to point, and end within {LONGEST_REFERENCE:g} s")

@@ -115,7 +115,13 @@ class FlightTask(Task):
         return Reference(self._states(path), self._rig.dt)
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
+        self,
+        rng: np.random.Generator,
+        rest: Array,
+        start: float,
+        probing: bool,
+        weights: Array | None = None,
+        pace: float = 1.0,
     ) -> Reference:
         towards = self._robot.home[:2] - rest[:2]
         path = self._path(float(np.arctan2(towards[1], towards[0])))

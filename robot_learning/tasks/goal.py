@@ -28,7 +28,13 @@ class GoalTask(Task):
         return Reference(self._states, self._rig.dt)
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
+        self,
+        rng: np.random.Generator,
+        rest: Array,
+        start: float,
+        probing: bool,
+        weights: Array | None = None,
+        pace: float = 1.0,
     ) -> Reference:
         return Reference(self._states, self._rig.dt, start)
 

@@ -1,15 +1,12 @@
 """The joint-space motions that a robot is asked to make: a user's file, or random smooth moves."""
 
-import math
-
 import numpy as np
-from scipy.interpolate import BPoly, CubicSpline, make_interp_spline
+from scipy.interpolate import make_interp_spline
 
 from robot_learning.arrays import Array
 from robot_learning.control.envelope import Envelope
-from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
-from robot_learning.errors import InputError
 from robot_learning.records.reference import Reference, Waypoints
 from robot_learning.robots.jointed import Jointed
 from robot_learning.tasks.moves import Moves
@@ -48,7 +45,13 @@ class JointTask(Task):
         return self.file or Reference(self._random(rng), self._rig.dt)
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
+        self,
+        rng: np.random.Generator,
+        rest: Array,
+        start: float,
+        probing: bool,
+        weights: Array | None = None,
+        pace: float = 1.0,
     ) -> Reference:
         if self.file:
             states = self.file.states if pace == 1 else self._moves.slowed(self.file.states, pace)
@@ -121,4 +124,3 @@ class JointTask(Task):
         while self._moves.overloaded(home + move, 0.8):
             move *= 0.8
         return np.vstack([np.zeros((round(REST / dt), 2 * n)), move])
-

@@ -36,7 +36,7 @@ class Moves:
         return self.sample(CubicHermiteSpline(times, states[:, :n], pace * states[:, n:]), times[-1])
 
     def join(self, rest: Array, goal: Array) -> Array:
-        """Return a minimum-jerk move between two rests, at a third of the limits; continuous joints go the short way."""
+        """Return a minimum-jerk move between two rests, at a third of the limits, and the short way round."""
         n, dt, limits = self._n, self._rig.dt, self._robot.limits
         offset = self._rig.dynamics.difference(rest, goal)[0][:n] * np.isin(np.arange(n), self._robot.tracked)
         if np.abs(offset).max() <= 0.02 * self._rig.config.control.tube:

@@ -29,7 +29,13 @@ class PitchTask(JointTask):
         return self.start + np.c_[0 * pitch, pitch, 0 * pitch, np.gradient(pitch, dt)]
 
     def episode(
-        self, rng: np.random.Generator, rest: Array, start: float, probing: bool, weights: Array | None = None, pace: float = 1.0
+        self,
+        rng: np.random.Generator,
+        rest: Array,
+        start: float,
+        probing: bool,
+        weights: Array | None = None,
+        pace: float = 1.0,
     ) -> Reference:
         states = super().episode(rng, rest, start, probing, pace=pace).states
         return Reference(states + np.array([rest[0] - states[0, 0], 0, 0, 0]), self._rig.dt, start)

@@ -157,7 +157,7 @@ def evaluate(
     name, and `task` replaces the run's own.
     """
     rig, update = run.rig, run.update(episodes) if episodes else run.last_update()
-    recorded = run.episodes[:episodes]
+    recorded = run.driven(episodes or np.inf)
     if run.origin == "simulated":
         trials = _simulated(run, run.version(update.version), task or build_task(rig), outside or {}, announce)
     elif outside or task:

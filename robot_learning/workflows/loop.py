@@ -53,7 +53,11 @@ class Loop:
             return lambda _: plant.measure()
         from robot_learning.simulation.sensors import SimulatedSensors
 
-        sensors, dt, waiting = SimulatedSensors(self._rig.setup, plant, rng), self._rig.dt, round(FINDING / self._rig.dt)
+        sensors, dt, waiting = (
+            SimulatedSensors(self._rig.setup, plant, rng),
+            self._rig.dt,
+            round(FINDING / self._rig.dt),
+        )
 
         def measure(stamp: float) -> Array:
             nonlocal waiting

@@ -55,7 +55,8 @@ def _learning_curve(rig: Rig, episodes: Sequence[Episode], updates: Sequence[Upd
     axes = figure.add_subplot(xlabel="robot time [s]", ylabel=f"RMS error [{rig.robot.error_unit}]", yscale="log")
     ends, errors = np.cumsum(robot_seconds(rig, episodes)), np.array([1e3 * rig.rms_error(e) for e in episodes])
     axes.plot(ends, errors, "o-", color=COLOURS["policy"], label="episodes, as measured")
-    if undone := [update.episode - 1 for update in updates if update.decision == "rolled back"]:
+    rolled_back = {update.episode for update in updates if update.decision == "rolled back"}
+    if undone := [i for i, episode in enumerate(episodes) if episode.number in rolled_back]:
         axes.plot(ends[undone], errors[undone], "x", color="red", markersize=11, label="rolled back")
     for name, figures in evaluation.figures["controllers"].items():
         if name in ("pid", "nominal", "oracle") and evaluation.figures["origin"] == "simulated":

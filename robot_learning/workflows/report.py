@@ -22,7 +22,7 @@ def _column(rig: Rig, values: list[float]) -> list[str]:
 def write_report(run: Run, evaluation: Evaluation) -> Path:
     """Write `report.html` in the run folder, and return its path."""
     rig, updates, version = run.rig, run.updates, run.version(evaluation.figures["version"])
-    episodes, described = run.episodes[: evaluation.figures["episodes"]], rig.robot.describe(version.model)
+    episodes, described = run.driven()[: evaluation.figures["episodes"]], rig.robot.describe(version.model)
     decisions = {update.episode: update for update in updates}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -45,7 +45,7 @@ def write_report(run: Run, evaluation: Evaluation) -> Path:
         waves=int(version.model["residual_amplitude"].any(axis=-1).sum()),
         tube=rig.config.control.tube,
         episodes=[(episode, rig.rms_error(episode), decisions.get(episode.number)) for episode in episodes],
-        plots=plots.draw(rig, episodes, updates[: len(episodes)], evaluation),
+        plots=plots.draw(rig, episodes, updates, evaluation),
     )
     write_atomically(path := run.folder / "report.html", page.encode())
     return path

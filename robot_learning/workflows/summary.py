@@ -71,6 +71,8 @@ def certified(rig: Rig, certificate: Mapping[str, Any] | None) -> str:
 
 def episode_line(rig: Rig, episode: Episode, update: Update) -> str:
     """Return what happened in an episode and after it."""
+    if episode.source:
+        return f"Logs up to episode {episode.number}. {update.outcome}"
     stopped = f", stopped early ({episode.fault})" if episode.fault else ""
     result = f"error {1e3 * rig.rms_error(episode):.3g} {rig.robot.error_unit}"
     if rig.goal is not None:

@@ -1,52 +1,92 @@
-"""Estimates in, feedback laws out; and the robot's side of each episode."""
+"""Estimates in, feedback laws out; and the robot's side of episodes, versions and users' motions."""
 
+import array
+import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
+from std_msgs.msg import Float64, UInt8MultiArray
 
-from robot_learning.control.expert import Expert
-from robot_learning.control.published import first_version
-from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
-from robot_learning.records.messages import Chunk, Estimate, Law, Request, Step
-from robot_learning.ros.base import BaseNode
-from robot_learning.ros.table import Options
+from robot_learning.errors import InputError
+from robot_learning.records.messages import Chunk, Estimate, Halt, Law, Request, Step
+from robot_learning.records.version import Offer, Version
 from robot_learning.records.wire import flatten
-from robot_learning.tasks.build import build_task
+from robot_learning.ros.base import LATCHED, BaseNode
+from robot_learning.ros.markers import Markers
+from robot_learning.ros.motions import Motions
+from robot_learning.ros.table import Options
+from robot_learning.workflows.robot_side import RobotSide
 
 CHUNK_STEPS = 120
 """Few enough for a UDP socket's buffer."""
+NICENESS = 4
+"""A law has many steps to spare, and the nodes between a state and its command have none."""
 
 
 class ExpertNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
-        self._expert = Expert(rig, first_version(rig))
-        self._recorder = Recorder(rig, self._expert, build_task(rig))
+        self._side = side = RobotSide(rig, options.run, self._announce, lambda fault: halt(Halt(int(fault))))
         super().__init__("expert", rig, options)
-        self._send_law, self._send_chunk = self.sender(Law), self.sender(Chunk)
-        self.listen(Step, self._recorder.hear)
+        self._send_law, self._send_chunk, halt = self.sender(Law), self.sender(Chunk), self.sender(Halt)
+        self._versions = self.create_publisher(UInt8MultiArray, self.internal("version"), LATCHED)
+        self.listen(Step, side.hear)
         self.listen(Estimate, self._on_estimate)
         self.listen(Request, self._on_request)
-        self.listen_for_versions(self._expert.adopt)
+        take = self._refusing("a version", lambda data: side.take(Offer.from_bytes(data.tobytes())))
+        self.create_subscription(UInt8MultiArray, self.internal("offer"), take, LATCHED)
+        self.create_subscription(Float64, "grasp", self._refusing("a grasp", side.grasp), 10)
+        self.listen_for_frame()
+        self._motions = Motions(self, side.following, side.submit)
+        Markers(self, side.expert)
+        self._announce(side.expert.version)
+        os.nice(NICENESS)
+
+    def _refusing(self, what: str, take: Callable[[Any], None]) -> Callable[[Any], None]:
+        def receive(message: Any) -> None:
+            try:
+                take(message.data)
+            except InputError as error:
+                self.log.error("Refused %s: %s", what, error)
+
+        return receive
+
+    def _announce(self, version: Version) -> None:
+        self._versions.publish(UInt8MultiArray(data=array.array("B", version.to_bytes())))
+        if change := self._side.keeper.change:
+            self.log.warning("Fell back to the cautious expert: %s. Announce it on `grasp`, or learn again.", change)
+            self.publish_diagnostics()
 
     def _on_estimate(self, estimate: Estimate) -> None:
-        if law := self._expert.plan(estimate):
+        if law := self._side.plan(estimate):
             self._send_law(law)
 
     def _on_request(self, request: Request) -> None:
-        recorder = self._recorder
-        recorder.request(request)
+        recorder = self._side.recorder
+        self._side.request(request)
         first = min(request.received, len(recorder.steps))
         steps = recorder.steps[first : first + CHUNK_STEPS] if recorder.episode == request.episode else []
         finished = recorder.finished and first + len(steps) == len(recorder.steps)
-        self._send_chunk(Chunk(recorder.episode, first, finished, np.array([flatten(step) for step in steps])))
+        fault, rows = recorder.steps[-1].fault if recorder.steps else 0, np.array([flatten(step) for step in steps])
+        self._send_chunk(Chunk(recorder.episode, first, finished, fault, rows))
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
-        failure, recorder = self._expert.failure, self._recorder
-        summary = failure or ("holding" if recorder.finished else f"following episode {recorder.episode}")
-        return (
-            DiagnosticStatus.WARN if failure else DiagnosticStatus.OK,
-            summary,
-            {"version": self._expert.version.number},
-        )
+        side, recorder, keeper = self._side, self._side.recorder, self._side.keeper
+        warnings = {
+            "": side.expert.failure,
+            "cannot store ": side.store.failure,
+            "fell back: ": keeper.change,
+            "no episode can begin: ": recorder.refusal,
+            "not following the reference: ": self._motions.refused,
+        }
+        warning = "; ".join(lead + text for lead, text in warnings.items() if text)
+        idle = "following a reference" if side.following.active else "holding"
+        doing = idle if recorder.finished else f"following episode {recorder.episode}"
+        figures = {"version": keeper.offer.version.number, "grasped_kg": keeper.load}
+        return DiagnosticStatus.WARN if warning else DiagnosticStatus.OK, warning or doing, figures
+
+    def destroy_node(self) -> None:
+        self._side.close()
+        super().destroy_node()

@@ -5,57 +5,70 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from std_msgs.msg import Float64MultiArray
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from robot_learning.arrays import Array
 from robot_learning.control.guard import Guard
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
-from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Request, Step
-from robot_learning.ros.base import LINGER, RELIABLE, BaseNode
+from robot_learning.records.messages import Controller, Estimate, Fault, Halt, Law, Proposal, Request, Step
+from robot_learning.ros.base import LATCHED, LINGER, RELIABLE, BaseNode
+from robot_learning.ros.driver import Driver
 from robot_learning.ros.preflight import Preflight
-from robot_learning.ros.states import doubles
 from robot_learning.ros.table import Options
 
-POLICY_DEADLINE = 0.6
-"""The share of a control period for which the policy is awaited."""
+POLICY_DEADLINE = (0.4, 0.0015, 0.75)
+"""The policy is awaited for this share of a control period, or for this long [s] if that is within the second share."""
 WATCHDOG_PERIOD, STALE_AFTER = 0.01, 3
 """[s], and the control periods or watchdog ticks without a state, whichever is longer, that make it stale."""
+LONGEST_QUIET = 0.03
+"""With the watchdog's period, this keeps commands less than 50 ms apart while states are missing [s]."""
+HOLD_ON = "Hand it to your own controller or set the brakes, then press Ctrl-C again."
 
 
 class GuardNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
-        self._guard = Guard(rig, first_version(rig))
+        self._guard = guard = Guard(rig, first_version(rig))
         super().__init__("guard", rig, options)
-        self._commands = self.create_publisher(Float64MultiArray, self.command_topic, RELIABLE)
+        self._driver = Driver(self, self._on_driver)
+        self._commands = self.create_publisher(self._driver.messages.kind, self.command_topic, RELIABLE)
         self._desired = self.create_publisher(self.states.kind, "desired", 10)
+        self._frames, self._frame_told = self.create_publisher(String, self.internal("frame"), LATCHED), ""
         self._send_step = self.sender(Step)
-        self._preflight = Preflight(self, self.listen_for_states(self._on_state))
+        self._preflight = Preflight(self, self._driver, guard.fusion)
+        self.listen_for_states(self._on_state, guard.fusion, self._on_message)
         for kind in (Estimate, Law, Proposal):
             self.listen(kind, self._on_word)
-        self.listen_for_versions(self._guard.offer)
+        self.listen(Halt, lambda halt: guard.stop(Fault(halt.fault)))
+        self.listen_for_versions(guard.offer)
+        self._driver.listen_for_applied(guard.hear_applied)
         self.create_service(Trigger, "start", self._service(self._start))
         self.create_service(Trigger, "stop", self._service(self._stop))
-        self._deadline = self.every(POLICY_DEADLINE * rig.dt, self._on_deadline)
+        share, least, most = POLICY_DEADLINE
+        self._deadline = self.every(max(share * rig.dt, min(least, most * rig.dt)), self._on_deadline)
         self._deadline.cancel()
         self.every(WATCHDOG_PERIOD, self._watch)
         self._last: Step | None = None
         self._arrived: float | None = None
         self._silence, self._overruns, self._told = 0.0, 0, Fault.NONE
         self._latencies: deque[float] = deque(maxlen=1000)
+        self._taking_over = self._handing_back = self._handed_back = False
         # A simulation starts itself, once. No service call does it, for that could reach a real robot's guard.
         self._starts_itself = options.simulated
         if options.simulated:
             self.listen(Request, self._on_request)
 
+    def _on_message(self, sensor: int, message: Any) -> None:
+        if not self._guard.running:
+            self._preflight.note_message(sensor, message)
+
     def _on_state(self, stamp: float, state: Array) -> None:
         self._decide()
         self._arrived, self._silence = time.perf_counter(), 0.0
         self._guard.observe(stamp, state)
-        self._preflight.stamps.append(stamp)
+        self._preflight.note_state(stamp, self._guard.state)
         if self._guard.waiting:
             self._deadline.reset()
         else:
@@ -70,25 +83,37 @@ class GuardNode(BaseNode):
         self._overruns += self._arrived is not None
         self._decide()
 
+    def _on_driver(self) -> None:
+        self._guard.hear_driver(self._driver.listening and not self._taking_over)
+        if self._driver.slowed:
+            self._guard.stop(Fault.DRIVER_STOPPED)
+
+    def _send(self, command: Array | None) -> None:
+        if command is not None and not self._handed_back:
+            self._commands.publish(self._driver.messages.write(command, self.get_clock()))
+
     def _decide(self) -> None:
         """Answer the last state, if that is still to do."""
         arrived, self._arrived = self._arrived, None
         if arrived is None:
             return
-        self._deadline.cancel()
         if step := self._guard.decide():
-            self._commands.publish(Float64MultiArray(data=doubles(step.sent)))
+            self._send(self._guard.command)
             self._latencies.append(time.perf_counter() - arrived)
             self._last = step
             self._send_step(step)
-            self._desired.publish(self.states.write(step.stamp, step.desired))
+            if self._desired.get_subscription_count():
+                self._desired.publish(self.states.write(step.stamp, step.desired))
+        self._deadline.cancel()
 
     def _watch(self) -> None:
         # Ticks are counted, not timed: after a stall of this process, states are waiting to be read.
         self._silence += WATCHDOG_PERIOD
-        if self._stale and (command := self._guard.blind(self._silence)) is not None:
-            self._commands.publish(Float64MultiArray(data=doubles(command)))
-        if self._guard.fault != self._told:
+        if self._stale:
+            self._send(self._guard.blind(self._silence))
+        elif self._silence > LONGEST_QUIET + 1e-6 and self.rig.dt <= LONGEST_QUIET:
+            self._send(self._guard.command)
+        if self._guard.fault != self._told and not self._taking_over:
             self._told = self._guard.fault
             self.publish_diagnostics()
             if self._told and self.interrupted_at is None:
@@ -114,59 +139,96 @@ class GuardNode(BaseNode):
 
         return serve
 
-    def _refusal(self) -> str:
+    def _checks(self) -> tuple[str, list[str]]:
+        """Return why the robot may not start, or nothing; and the warnings."""
         if self.interrupted_at is not None:
-            return "the nodes are shutting down"
-        stale = f"{self.resolve_topic_name(self.state_topic)} has gone silent; check the driver" if self._stale else ""
-        return self._preflight.refusal() or stale or self._guard.refusal()
+            return "the nodes are shutting down", []
+        findings = self._preflight.findings()
+        failures, warnings = ([own.text for own in findings if own.level == level] for level in ("failure", "warning"))
+        return failures[0] if failures else self._guard.refusal(), warnings
 
     def _start(self) -> tuple[bool, str]:
-        if refusal := not self._guard.running and (self._refusal() or self._guard.start()):
+        if self._guard.running or self._taking_over:
+            return True, "Started."
+        refusal, warnings = self._checks()
+        if refusal := refusal or self._guard.start():
             return False, f"Not started: {refusal}."
         self._starts_itself = False
-        return True, f"Started. {self._preflight.warning()}".strip()
+        if self._driver.switches:  # The holding command must already flow when our controller becomes active.
+            self._taking_over = True
+            self._on_driver()
+            self._driver.hand_over(True, self._taken_over)
+        return True, " ".join(["Started.", *(f"Warning: {warning}." for warning in warnings)])
+
+    def _taken_over(self, worked: bool, words: str) -> None:
+        wanted, self._taking_over = self._taking_over, False
+        if not worked:
+            self.log.error("The controller manager did not give us the robot: %s", words)
+            return
+        self._on_driver()
+        if wanted and self._driver.listening and (refusal := self._guard.start()):
+            self.log.error("Not started after the switch: %s.", refusal)
 
     def _stop(self) -> tuple[bool, str]:
-        self._starts_itself = False
+        self._starts_itself = self._taking_over = False
         self._guard.stop(Fault.STOP_REQUESTED)
-        return (
-            True,
-            "Braking, then holding until `start`." if self._guard.engaged else "Nothing has been sent to the robot.",
-        )
+        words = "Braking, then holding until `start`." if self._guard.engaged else "Nothing has been sent to the robot."
+        return True, words
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         guard, last = self._guard, self._last
+        if self.frame != self._frame_told:
+            self._frame_told = self.frame
+            self._frames.publish(String(data=self.frame))
         figures: dict[str, Any] = {
             "in_control": Controller(last.controller).name.lower() if last else "nobody",
             "fault": guard.fault,
-            "version": guard.version.number,
+            "version": guard.version.number if guard.version.number >= 0 else "the expert's own",
             "rate_hz": self._preflight.rate,
             "overruns": self._overruns,
         }
         if last:
-            median, worst = 1e3 * np.quantile(self._latencies, [0.5, 0.99])
+            latencies = sorted(self._latencies)
+            median, worst = (1e3 * latencies[int(share * len(latencies))] for share in (0.5, 0.99))
             figures |= {"trust": last.trust, "lyapunov": last.lyapunov, "latency_ms": median, "latency_p99_ms": worst}
         if guard.running:
             return DiagnosticStatus.OK, "running", figures
         if not self.options.simulated:
             self._preflight.ask_driver()
-        refusal = self._refusal()
+        refusal, _ = self._checks()
         summary = f"not ready: {refusal}" if refusal else "ready for `start`"
         summary = f"holding ({guard.fault}); {summary}" if guard.engaged else summary
         return DiagnosticStatus.ERROR if guard.fault > Fault.STOP_REQUESTED else DiagnosticStatus.WARN, summary, figures
 
+    @property
+    def _needs_holding(self) -> bool:
+        """Whether the robot would fall or run on if we went."""
+        return self._guard.engaged and not (self.options.simulated or self.rig.robot.holds_itself or self._handed_back)
+
     def interrupt(self) -> None:
-        """Brake and hold. A real robot is let go only on a second signal, and one repeated at once is the first."""
-        if self.interrupted_for() > LINGER and self._guard.at_rest:
+        """Brake and hold. A robot that needs it is let go only on a second signal, a while after the first."""
+        if self.interrupted_for() > LINGER and (self._guard.at_rest or self._stale):
             self.exit_status = 0
         self._stop()
-        if self.interrupted_at is None and self._guard.engaged and not self.options.simulated:
-            self.log.warning(
-                "Holding the robot. Hand it to your own controller or set the brakes, then press Ctrl-C again."
-            )
+        if self.interrupted_at is None and self._needs_holding and not self._driver.client:
+            self.log.warning("Holding the robot. %s", HOLD_ON)
         super().interrupt()
 
+    def _given_back(self, worked: bool, words: str) -> None:
+        self._handed_back = worked
+        if worked:
+            self.log.info("Your controller has the robot again.")
+        else:
+            self.log.error("Could not hand the robot back (%s). %s", words, HOLD_ON)
+
     def wind_down(self) -> None:
-        settled = self.interrupted_for() > LINGER and (self._guard.at_rest or self.interrupted_for() > 3 * LINGER)
-        if not self._guard.engaged or (self.options.simulated and settled):
+        guard, waited = self._guard, self.interrupted_for()
+        resting = (guard.at_rest and waited > LINGER / 4) or (
+            waited > 3 * LINGER and (self._stale or self.options.simulated)
+        )
+        if guard.engaged and resting and self._driver.client and not self._handing_back:
+            self._handing_back = True
+            self._driver.hand_over(False, self._given_back)
+        answered = self._handed_back or not self._driver.client
+        if not guard.engaged or (resting and answered and waited > LINGER and not self._needs_holding):
             self.exit_status = 0

@@ -6,21 +6,23 @@ import time
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.duration import Duration
 from std_msgs.msg import UInt8MultiArray
 
 from robot_learning.control.rig import Rig
 from robot_learning.methods.build import build_learner
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Chunk, Fault, Request, Step
+from robot_learning.records.wire import unflatten
 from robot_learning.ros.base import LATCHED, BaseNode
 from robot_learning.ros.table import Options
-from robot_learning.records.wire import unflatten
 from robot_learning.runs.writer import RunWriter
 from robot_learning.workflows.summary import episode_line, learned
 
 NICENESS = 10
 POLL_PERIOD, BACKLOG = 0.1, 100
 """Steps are asked for this often [s], and again at once if more than this many came."""
+RETRY = 3.0
 FIRST_PATIENCE, PATIENCE = 300.0, 30.0
 """A simulation that gives no steps for this long [s] has failed; at first, nodes may still be compiling."""
 
@@ -32,27 +34,44 @@ class LearnerNode(BaseNode):
         super().__init__("learner", rig, options)
         self._total = options.episodes or rig.config.learning.episodes
         self._steps: list[Step] = []
+        self._ended_by: Fault | None = None
+        """Set once the episode's last step is here, until it is stored."""
+        self._failure, self._retry_at = "", 0.0
         self._give_up_at, self._guard_says = time.monotonic() + FIRST_PATIENCE, "nothing"
-        self._versions = self.create_publisher(UInt8MultiArray, self.internal("version"), LATCHED)
+        self._versions = self.create_publisher(UInt8MultiArray, self.internal("offer"), LATCHED)
         self._ask = self.sender(Request)
         self.listen(Chunk, self._on_chunk)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self._publish_version()
         self._poller = self.every(POLL_PERIOD, self._poll)
         waiting = "" if options.simulated else " The robot moves after `robot-learning start`."
-        self.log.info("%d of %d episodes are done.%s", self._learner.last.episode, self._total, waiting)
+        self.log.info("%d of %d episodes are done.%s", self._learner.last.done, self._total, waiting)
 
     def _publish_version(self) -> None:
-        self._versions.publish(UInt8MultiArray(data=array.array("B", self._learner.version.to_bytes())))
+        self._versions.publish(UInt8MultiArray(data=array.array("B", self._learner.run.offer().to_bytes())))
 
     def _poll(self) -> None:
+        if time.monotonic() < self._retry_at:
+            return
+        try:
+            self._work()
+            self._failure = ""
+        except OSError as error:  # The robot's side still has the episode, and begins no other.
+            if not self._failure:
+                self.log.error("Cannot write %s: %s. Trying again every %g s.", self.options.run, error.strerror, RETRY)
+            self._failure, self._retry_at = f"cannot store: {error.strerror}", time.monotonic() + RETRY
+            self._give_up_at = self._retry_at + PATIENCE
+
+    def _work(self) -> None:
         learner, ending = self._learner, self.interrupted_at is not None
+        if self._ended_by is not None:
+            self._store(self._ended_by)
         if learner.pending and not ending:
             update = learner.update()
             self._publish_version()
             self.log.info("%s", episode_line(self.rig, learner.run.episode(update.episode), update))
             self._give_up_at = time.monotonic() + PATIENCE
-        if learner.last.episode >= self._total:
+        if learner.last.done >= self._total:
             self.log.info("Done. Learned: %s.", learned(self.rig, learner.version))
             self._poller.cancel()
             self.exit_status = 0 if self.options.simulated else None
@@ -70,38 +89,41 @@ class LearnerNode(BaseNode):
                     self._give_up_at = time.monotonic() + PATIENCE
 
     def _on_chunk(self, chunk: Chunk) -> None:
-        current = chunk.episode == self._learner.request().episode and not self._learner.pending
-        if current and chunk.first == len(self._steps):
-            self._steps += [unflatten(Step, row) for row in chunk.steps]
-            if len(chunk.steps):
+        if self._ended_by is not None or self._learner.pending:
+            return
+        if chunk.episode != self._learner.request().episode:  # The expert has restarted, and lost the rest.
+            self._ended_by = Fault.EXPERT_SILENT if self._steps else None
+        elif chunk.first <= (known := len(self._steps)):
+            self._steps += [unflatten(Step, row) for row in chunk.steps[known - chunk.first :]]
+            if len(self._steps) > known:
                 self._give_up_at = time.monotonic() + PATIENCE
             if chunk.finished:
-                self._store(Fault.NONE)
-            elif len(chunk.steps) > BACKLOG:
+                self._ended_by = Fault(chunk.fault)
+            elif len(self._steps) - known > BACKLOG:
                 self._ask(self._learner.request(len(self._steps)))
-        elif not current:  # The expert has restarted, and lost the rest.
-            self._store(Fault.EXPERT_SILENT)
 
     def _store(self, cut_by: Fault) -> None:
         if self._steps:
             self._steps[-1] = self._steps[-1]._replace(fault=self._steps[-1].fault or int(cut_by))
             number = self._learner.request().episode
             self._learner.run.add_episode(Episode.from_steps(number, self.rig.origin, self.rig.dt, self._steps))
-            self._steps = []
+        self._steps, self._ended_by = [], None
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         last = self._learner.last
         return (
-            DiagnosticStatus.OK,
-            f"{last.episode} of {self._total} episodes done",
+            DiagnosticStatus.ERROR if self._failure else DiagnosticStatus.OK,
+            self._failure or f"{last.done} of {self._total} episodes done",
             {"version": last.version, "trust": last.trust},
         )
 
     def wind_down(self) -> None:
         super().wind_down()
         if self.exit_status is not None:
-            self.exit_status = int(self._learner.last.episode < self._total)
+            self.exit_status = int(self._learner.last.done < self._total)
 
     def destroy_node(self) -> None:
-        self._store(Fault.STOP_REQUESTED if self.interrupted_at else Fault.EXPERT_SILENT)
+        cut_by = Fault.STOP_REQUESTED if self.interrupted_at else Fault.EXPERT_SILENT
+        self._store(cut_by if self._ended_by is None else self._ended_by)
+        self._versions.wait_for_all_acked(Duration(seconds=1))
         super().destroy_node()

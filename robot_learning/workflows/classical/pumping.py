@@ -9,7 +9,7 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.design import design_version
-from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.rig import Rig
 from robot_learning.records.reference import Reference
 from robot_learning.robots.model import Model
 from robot_learning.workflows.classical.base import Classical

@@ -1,0 +1,44 @@
+"""An episode's states from all its readings, the later ones too (Rauch, Tung and Striebel, 1965).
+
+A filter's estimate trails whatever its model misses, so a model that was fitted to it would learn that lag.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robot_learning.control.fusion import Belief, Fusion
+from robot_learning.control.perception import Perception
+from robot_learning.control.rig import Rig
+from robot_learning.control.sensors import ReadingLayout
+from robot_learning.records.episode import Episode
+from robot_learning.records.version import Version
+
+DOUBT = 1.5
+"""The model's assumed error, over that of a given model in the filter: the readings are to decide."""
+
+
+def smoothed(rig: Rig, version: Version, episode: Episode) -> Episode:
+    """Return the episode with smoothed states, if it has readings and its clock ran evenly."""
+    streams, layout, dynamics = episode.streams, ReadingLayout(rig), rig.dynamics
+    if not np.size(streams.get("readings", ())) or not (np.diff(streams["stamp"]) >= rig.dt / 2).all():
+        return episode
+    perception = Perception(rig, version)
+    fusion, ne = Fusion(rig, perception, DOUBT, streams["state"][0]), rig.robot.error_size
+    readings = [reading for row in streams["readings"] for reading in layout.stamped(row)]
+    readings.sort(key=lambda reading: reading.stamp + rig.dt / 2 * (not reading.sensor))
+    steps: list[tuple[Belief, Belief, np.ndarray]] = []
+    for reading in readings:
+        if fusion.hear(reading) is not None:
+            perception.record(reading.stamp, streams["sent"][len(steps)], streams["sliding"][len(steps)])
+            steps.append(fusion.last_step)
+    if len(steps) != len(streams["stamp"]):
+        return episode
+    states, best = streams["state"].copy(), steps[-1][1]
+    for k in reversed(range(len(steps) - 1)):
+        (_, own, _), (prior, _, F) = steps[k : k + 2]
+        surprise = np.r_[dynamics.difference(best.state, prior.state)[0], best.extra - prior.extra]
+        change = own.covariance @ F.T @ np.linalg.solve(prior.covariance + 1e-14 * np.eye(len(F)), surprise)
+        best = own._replace(state=dynamics.retract(own.state, change[:ne])[0], extra=own.extra + change[ne:])
+        states[k, : rig.robot.measured_size] = best.state[: rig.robot.measured_size]
+    return replace(episode, streams=streams | {"state": states})

@@ -1,0 +1,83 @@
+"""Add logs to a run as episodes, and change which episodes count. Either is followed by a refit."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from robot_learning.config.loading import Setup
+from robot_learning.control.published import first_version
+from robot_learning.control.rig import Rig
+from robot_learning.errors import InputError
+from robot_learning.learning.smoothing import smoothed
+from robot_learning.records.update import Update
+from robot_learning.runs.run import Run
+from robot_learning.runs.writer import RunWriter, check_resume
+from robot_learning.tasks.build import build_task
+from robot_learning.workflows.logs.log import SHORTEST, Log, checked, episodes
+from robot_learning.workflows.logs.storage import Bag
+
+
+def _read(rig: Rig, path: Path) -> Log:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    if path.is_dir() or path.name == "metadata.yaml" or Bag.is_storage(path):
+        from robot_learning.workflows.logs.bags import read_bag
+
+        return checked(rig, read_bag(rig, path))
+    from robot_learning.workflows.logs.tables import read_csv
+
+    return checked(rig, read_csv(rig, path))
+
+
+def _refit(run: RunWriter, again: bool) -> Update:
+    from robot_learning.methods.build import build_learner
+
+    learner = build_learner(run)
+    update = learner.reconsider() if again and not learner.pending else learner.last
+    while learner.pending:
+        update = learner.update()
+    return update
+
+
+def import_logs(setup: Setup, paths: Sequence[Path], folder: Path, say: Callable[[str], None]) -> Update:
+    """Return the decision after the logs. All are read and checked before the run is touched."""
+    rig = Rig(setup, Run(folder).origin if (folder / "run.json").exists() else "real")
+    build_task(rig)
+    check_resume(folder, rig, None)
+    if setup.urdf and not rig.robot.servo and rig.config.robot.driver_adds_gravity is None:
+        raise setup.error("robot.driver_adds_gravity", "is needed to know what a log's efforts mean. Set it.")
+    logs = [_read(rig, path) for path in paths]
+    for log in logs:
+        if log.origin != logs[0].origin:
+            raise InputError(f"{log.path}: is of a {log.origin} robot, and {logs[0].path} is not. Keep them apart.")
+        if not next(episodes(rig, replace(log, notes=[])), None):
+            raise InputError(f"{log.path}: has no {SHORTEST:g} s of rising stamps without a pause. Give a longer log.")
+    rig = rig if rig.origin == logs[0].origin else Rig(setup, logs[0].origin)
+    with closing(RunWriter(folder, rig)) as run:
+        numbers = run.episode_numbers
+        known, number = {run.header(own).get("source", "").rpartition("#")[2] for own in numbers}, len(numbers)
+        while logs:
+            log, first, seconds = logs.pop(0), number + 1, 0.0
+            for episode in episodes(rig, log):
+                if (digest := episode.source.rpartition("#")[2]) not in known:
+                    number, seconds = number + 1, seconds + episode.seconds
+                    known.add(digest)
+                    run.add_episode(smoothed(rig, first_version(rig), replace(episode, number=number)))
+            added = f"{seconds:.1f} s as episode {first}" + f" to {number}" * (number > first)
+            say("; ".join([f"{log.path}: {added if seconds else 'already in the run'}", *log.notes]) + ".")
+        del log
+        return _refit(run, again=False)
+
+
+def select_episodes(folder: Path, exclude: Sequence[int], include: Sequence[int]) -> Update:
+    """Leave episodes out of every fit, or take them back; return the last decision, as made again."""
+    stored = Run(folder)
+    numbers = stored.episode_numbers
+    for number in (number for number in (*exclude, *include) if number not in numbers):
+        raise InputError(f"{folder}: has no episode {number}; it has {len(numbers)}. Nothing was changed.")
+    if both := set(exclude) & set(include):
+        raise InputError(f"Episode {min(both)} is both to be excluded and included. Choose one.")
+    with closing(RunWriter(folder, stored.rig)) as run:
+        run.exclude((run.excluded | set(exclude)) - set(include))
+        return _refit(run, again=True)
