@@ -12,7 +12,7 @@ from robot_learning.control.planner import Planner
 from robot_learning.control.rig import Tracking
 from robot_learning.learning import gate
 from robot_learning.learning.dpi import VALIDATION_SCENES, improve_policy
-from robot_learning.learning.fit import Fit, fit_model
+from robot_learning.learning.fit import fit_model
 from robot_learning.learning.imagination import Practice
 from robot_learning.learning.learner import Learner
 from robot_learning.learning.regression import MEMORY, SPACING, Regression
@@ -132,7 +132,7 @@ def test_the_gate_refuses_a_worse_or_an_uncertain_model(small_run):
     assert gate.held_out_ratio(data, replace(model, weights=1.1 * model.weights), model) > 1
     fit, practice = fit_model(rig, data, rig.dt), Practice(rig, build_task(rig), small_run.version(), rng)
     assert gate.success_rate(rig, practice, fit, small_run.version(), rng) == 1
-    vague = Fit(fit.model, np.diag(rig.robot.parameters.spread))
+    vague = replace(fit, factor=np.diag(rig.robot.parameters.spread))
     assert gate.success_rate(rig, practice, vague, small_run.version(), rng) < gate.LEAST_SUCCESS
 
 

@@ -102,7 +102,8 @@ def evaluate(arguments: Namespace) -> None:
             f"{own['success_rate']:.0%}",
         )
         table.add_row(name, meaning(run.rig, name), *numbers, style="bold" if name == "policy" else None)
-    new_console(stderr=False).print(table)
+    if figures["controllers"]:
+        new_console(stderr=False).print(table)
     print(f"{verdict(run.rig, figures)}\nLearned: {learned(run.rig, run.version(figures['version']))}.")
     print(certified(run.rig, figures["certificate"]))
 

@@ -127,7 +127,7 @@ class Learner:
         try:
             fit = fit_model(rig, data, self.run.version(0).delay)
             if data.logged:
-                fit, predictions = refine(rig, fit, episodes)
+                fit, predictions = refine(rig, fit, data, episodes)
                 errors = {"prediction_before": incumbent, "prediction_after": fit.model}
                 figures |= {name: predictions.held_out_error(model) for name, model in errors.items()}
             figures["held_out_ratio"] = gate.held_out_ratio(data, fit.model, incumbent)

@@ -13,7 +13,8 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
 from robot_learning.learning.fit import Fit, Fitter
-from robot_learning.learning.regression import HELD_OUT, SETTLING, Rows, breaks, hold_out_phase, less_offset
+from robot_learning.learning.gate import held_out_ratio
+from robot_learning.learning.regression import HELD_OUT, SETTLING, Regression, Rows, breaks, hold_out_phase, less_offset
 from robot_learning.records.episode import Episode
 from robot_learning.robots.delay import applied_commands, lagged_commands
 from robot_learning.robots.model import Model
@@ -22,8 +23,9 @@ HORIZON, SPACING = 0.1, 0.04
 """Of a prediction, and the least time between the starts of two [s]."""
 BUDGET = 6e6
 """Steps of the model for one Jacobian. A larger model is refined on fewer predictions."""
-ITERATIONS, WORTHWHILE = 10, 0.9
-"""A refined model is kept only if its held-out error is below this share of the regression's."""
+ITERATIONS = 6
+UNEXPLAINED, HARM = 0.1, 1.1
+"""A fit is refined if it leaves this share of the given model's error, unless held-out errors grow by this factor."""
 
 
 class Predictions:
@@ -85,10 +87,17 @@ class _Refiner(Fitter):
         self.rows = self.evaluate(self.values)
         self.noise = self.measure_noise()
 
-    def evaluate(self, values: Array) -> Rows:
+    def _errors(self, values: Array) -> Array:
         errors = np.split(self._predictions.errors(values[:-1], values[-1]), self._predictions.ends)
-        error = np.vstack([less_offset(own) for own in errors])[self.fitted]
+        return np.vstack([less_offset(own) for own in errors])
+
+    def evaluate(self, values: Array) -> Rows:
+        error = self._errors(values)[self.fitted]
         return Rows(error, error[:, :0], np.ones_like(error), error[:, :0])
+
+    def held_out_cost(self) -> float:
+        squares = np.mean(self._errors(self.values)[~self.fitted] ** 2, axis=0)
+        return float(np.exp(np.log(squares + 1e-30).mean() / 2))
 
     def measure_noise(self, leverage: Array | float = 0.0) -> Array:
         return np.sqrt(np.mean(self.rows.error**2, axis=0)) + 1e-9
@@ -100,17 +109,17 @@ class _Refiner(Fitter):
         super().linearize()
 
 
-def refine(rig: Rig, fit: Fit, episodes: Sequence[Episode]) -> tuple[Fit, Predictions]:
-    """Return the fit, moved to where it predicts best if that is much better; and the windows that judge it."""
+def refine(rig: Rig, fit: Fit, data: Regression, episodes: Sequence[Episode]) -> tuple[Fit, Predictions]:
+    """Return the fit, moved to where it predicts best if its equations leave much unexplained; and the windows that judge it."""
     rate_lag, steps = fit.model.sensing.rate_lag if fit.model.sensing else 0.0, HORIZON / rig.dt
     predictions = Predictions(rig, episodes, rate_lag, max(int(BUDGET / steps / np.count_nonzero(fit.spread)), 100))
-    if min(predictions.held_out.sum(), (~predictions.held_out).sum()) < 10:
+    explained = held_out_ratio(data, fit.model, Model(rig.dynamics, fit.prior[:-1], fit.prior[-1])) < UNEXPLAINED
+    if explained or min(predictions.held_out.sum(), (~predictions.held_out).sum()) < 10:
         return fit, predictions
-    refiner, least = _Refiner(rig, predictions, fit), WORTHWHILE * predictions.held_out_error(fit.model)
-    for iteration in range(ITERATIONS):
-        fall = refiner.improve()
-        model = replace(fit.model, weights=refiner.values[:-1], delay=float(refiner.values[-1]))
-        worthwhile = predictions.held_out_error(model) < least
-        if fall < 0.5 or (iteration and not worthwhile):
+    refiner = _Refiner(rig, predictions, fit)
+    before = refiner.held_out_cost()
+    for _ in range(ITERATIONS):
+        if refiner.improve() < 0.5:
             break
-    return replace(fit, model=model) if worthwhile else fit, predictions
+    model = replace(fit.model, weights=refiner.values[:-1], delay=float(refiner.values[-1]))
+    return replace(fit, model=model) if refiner.held_out_cost() < HARM * before else fit, predictions

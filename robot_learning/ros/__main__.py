@@ -23,25 +23,25 @@ def _spin(name: str, options: Options, ros_arguments: list[str]) -> int:
     os.environ.update(options.environment())
 
     import rclpy
-    from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
     from robot_learning.ros.loading import load_rig
+    from robot_learning.ros.spinner import Spinner
 
     # rclpy's own handlers would shut the context down before the guard could brake.
     rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = getattr(import_module(f"robot_learning.ros.nodes.{name}"), NODES[name])(load_rig(options), options)
-        executor = SingleThreadedExecutor()
-        executor.add_node(node)
+        spinner = Spinner(node)
         gc.collect()
         gc.freeze()  # A full collection of all that was imported would take several control periods.
         while node.exit_status is None:
             if signals or (os.getppid() != parent and node.interrupted_at is None):
                 signals.clear()
                 node.interrupt()
+                spinner.refresh()
             try:
-                executor.spin_once()
+                spinner.spin_once()
             except Exception as error:
                 node.survive(error)
         node.destroy_node()

@@ -1,6 +1,7 @@
 """What all nodes share: the topics between them, diagnostics, and the way they end."""
 
 import logging
+import struct
 import time
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +24,7 @@ from robot_learning.records.wire import Record, flatten, unflatten
 from robot_learning.robots.arm import Arm
 from robot_learning.robots.vehicle import Vehicle
 from robot_learning.ros.sensors import SensorMessages
-from robot_learning.ros.states import doubles, state_messages
+from robot_learning.ros.states import state_messages
 from robot_learning.ros.table import Options
 
 LATEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -35,10 +36,19 @@ EVERY = QoSProfile(depth=500)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LINGER = 1.0
 """After a signal, nodes go on for this long [s], so that the learner gets the episode's last steps."""
+ARRAY_HEAD = struct.Struct("<xB10xI4x")
+"""A `Float64MultiArray` in CDR, up to its values: the byte order, an empty layout, and the length. Between our own
+nodes it is written and read as bytes, which saves building a message on each side."""
+
+
+def _values(data: bytes) -> Array:
+    return np.frombuffer(data, count=ARRAY_HEAD.unpack_from(data)[1], offset=ARRAY_HEAD.size).copy()
 
 
 class BaseNode(Node):
     """Translates between messages and one ROS-free object."""
+
+    serves_action = False
 
     def __init__(self, name: str, rig: Rig, options: Options) -> None:
         super().__init__(name, namespace=options.namespace, enable_rosout=False, start_parameter_services=False)
@@ -86,11 +96,10 @@ class BaseNode(Node):
         publisher = self.create_publisher(
             Float64MultiArray, self.internal(kind.__name__), EVERY if kind is Step else RELIABLE
         )
-        message = Float64MultiArray()
 
         def send(record: Record) -> None:
-            message.data = doubles(flatten(record))
-            publisher.publish(message)
+            values = flatten(record)
+            publisher.publish(ARRAY_HEAD.pack(1, len(values)) + values.tobytes())
 
         return send
 
@@ -99,8 +108,9 @@ class BaseNode(Node):
         self.create_subscription(
             Float64MultiArray,
             self.internal(kind.__name__),
-            lambda message: callback(unflatten(kind, np.frombuffer(message.data))),
+            lambda data: callback(unflatten(kind, _values(data))),
             EVERY if kind is Step else LATEST,
+            raw=True,
         )
 
     def listen_for_versions(self, adopt: Callable[[Version], None]) -> None:

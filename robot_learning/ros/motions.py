@@ -71,6 +71,7 @@ class Motions:
         node.create_subscription(Path if vehicle else JointTrajectory, "reference", self._on_reference, 10)
         node.every(REPORT_PERIOD, self._report)
         if find_spec("control_msgs") and not vehicle:
+            node.serves_action = True
             self._action = interface("control_msgs/action/FollowJointTrajectory")
             self._server = ActionServer(
                 node,
