@@ -19,13 +19,26 @@ class Bench:
         self.loop.expert.follow(reference, trust)
         hear = self.guard.hear
         self.guard.hear = lambda message: isinstance(message, self.dropped) or hear(message)
+        self.measure = self.loop.measurer(self.plant, np.random.default_rng(0))
+        self.hearers, self.truth, self.braked = [], [], False
 
     def run(self, seconds, push=0.0):
         first = len(self.steps)
         for tick in range(first, first + round(seconds / self.rig.dt)):
-            self.steps.append(self.loop.step(tick * self.rig.dt, self.plant.measure()))
-            self.plant.step(self.steps[-1].sent + push)
+            self.truth.append(self.plant.true_state())
+            self.steps.append(self.loop.step(tick * self.rig.dt, self.measure(tick * self.rig.dt)))
+            if not self.braked:
+                self.plant.step(self.steps[-1].sent + push)
+            for hear in self.hearers:
+                hear(self.steps[-1])
         return self.steps[first:]
+
+    def brake(self):
+        """A vendor's protective stop: the robot stands, whatever is sent."""
+        state, robot = self.plant.true_state().copy(), self.rig.robot
+        state[robot.pose_size : robot.measured_size] = 0
+        self.plant.reset(state, np.random.default_rng(1))
+        self.braked = True
 
     def assert_held(self):
         self.run(1.5)

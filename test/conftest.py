@@ -1,4 +1,6 @@
+import gc
 import os
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -63,6 +65,19 @@ def bundled_run(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def servo_run(tmp_path_factory):
+    """A function that gives the two joints' run under position or velocity commands."""
+
+    @cache
+    def run(command):
+        folder = tmp_path_factory.mktemp(command)
+        list(train(make_rig(folder, **{**SMALL, "robot": {**SMALL["robot"], "command": command}}), folder / "run", 1))
+        return Run(folder / "run")
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def small_config(tmp_path_factory):
     return write_config(tmp_path_factory.mktemp("config"), **SMALL)
 
@@ -81,3 +96,13 @@ def arm_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm") / "run"
     list(train(Rig(load_setup("arm")), folder, seed=4))
     return Run(folder)
+
+
+@pytest.fixture
+def graph():
+    from graph import Graph
+
+    gc.disable()  # This process plays a driver, and a collection here takes long enough to make its state stale.
+    with closing(Graph()) as made:
+        yield made
+    gc.enable()

@@ -1,15 +1,21 @@
 import itertools
 
 import casadi as ca
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from conftest import SMALL, make_rig
 from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear
 
+from robot_learning.config.loading import load_setup
+from robot_learning.control.design import nominal_version
+from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.kernels import machine
 from robot_learning.kernels.kernel import Kernel
 from robot_learning.kernels.riccati import Sweep, backward
+from robot_learning.workflows.loop import Loop
 
 
 @pytest.mark.parametrize("lanes", [2, 4, 8])
@@ -110,3 +116,24 @@ def test_the_box_qp_matches_bounded_least_squares(lanes, m):
         sweep.H[0, n + 1 :, n + 1 : n + 1 + m], sweep.H[0, n + 1 :, n] = root.T @ root, -root.T @ target
         assert backward(sweep, np.zeros((1, m)), limits, 0.0, 0, 1)[0] == -1
         assert_allclose(sweep.G[0, :, n], lsq_linear(root, target, tuple(limits), "bvls", tol=1e-14).x, atol=1e-8)
+
+
+def test_every_kernel_of_the_robots_nodes_compiles_for_a_jetson(monkeypatch, tmp_path):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    triple, load, objects = "aarch64-unknown-linux-gnu", machine.load, {}
+    target = llvm.Target.from_triple(triple).create_target_machine("cortex-a78", opt=2)
+
+    def load_and_cross_compile(identity, write_ir):
+        if identity not in objects:
+            module = llvm.parse_assembly(write_ir())
+            module.triple = triple
+            objects[identity] = target.emit_object(module)
+        return load(identity, write_ir)
+
+    monkeypatch.setenv("ROBOT_LEARNING_LANES", "2")
+    monkeypatch.setattr(machine, "load", load_and_cross_compile)
+    for rig in (make_rig(tmp_path, **SMALL), Rig(load_setup("f1tenth"))):
+        Loop(rig, nominal_version(rig))
+    assert len(objects) > 20
+    assert {(code[:4], code[18]) for code in objects.values()} == {(b"\x7fELF", 183)}  # ELF's number for AArch64.

@@ -1,111 +1,31 @@
 """The nodes as separate processes, on real rclpy and DDS, confined to this machine."""
 
-import gc
 import itertools
 import json
 import os
 import signal
-import subprocess
-import sys
-import time
-from contextlib import closing, suppress
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import rclpy
 from conftest import ROOT, SMALL, write_bundled, write_config
-from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from numpy.testing import assert_allclose, assert_array_equal
-from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
-from std_srvs.srv import Trigger
 
 from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Fault, Law
 from robot_learning.records.wire import flatten, unflatten
 from robot_learning.ros.states import state_messages
-from robot_learning.ros.table import Options, dds_environment
+from robot_learning.ros.table import Options
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
 from robot_learning.workflows.robot_time import robot_seconds
 
-os.environ.update(dds_environment())
-COMMAND = [sys.executable, "-m", "robot_learning"]
-namespaces = (f"/test_{os.getpid()}_{i}" for i in itertools.count())
-
-
-class Graph:
-    """A namespace, the processes started in it, and a node that watches them."""
-
-    def __init__(self):
-        self.namespace, self.context, self.processes = next(namespaces), rclpy.Context(), []
-        rclpy.init(context=self.context)
-        self.node = rclpy.create_node("controller", namespace=self.namespace, context=self.context)
-        self.executor = SingleThreadedExecutor(context=self.context)
-        self.executor.add_node(self.node)
-        self.states, self.commands, self.guard = [], [], {}
-        self.node.create_subscription(JointState, "sim/joint_states", lambda m: self.states.append(m.position), 100)
-        self.node.create_subscription(Float64MultiArray, "sim/commands", self.commands.append, 100)
-        self.node.create_subscription(DiagnosticArray, "/diagnostics", self.note, 100)
-        self.clients = {name: self.node.create_client(Trigger, name) for name in ("start", "stop")}
-
-    def note(self, message):
-        if message.status[0].name == f"{self.namespace}/guard":
-            self.guard = {"summary": message.status[0].message} | {v.key: v.value for v in message.status[0].values}
-
-    def spawn(self, words):
-        self.processes.append(subprocess.Popen(list(map(str, words)), start_new_session=True))
-        return self.processes[-1]
-
-    def up(self, config, run, *flags):
-        return self.spawn([*COMMAND, "up", config, "--run", run, "--namespace", self.namespace, *flags])
-
-    def until(self, condition, seconds=120):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert time.monotonic() < deadline, f"Timed out; the guard says {self.guard}"
-            self.executor.spin_once(timeout_sec=0.02)
-
-    def call(self, name):
-        self.until(self.clients[name].service_is_ready)
-        answer = self.clients[name].call_async(Trigger.Request())
-        self.until(answer.done, 10)
-        return answer.result()
-
-    def next_states(self, count):
-        first = len(self.states)
-        self.until(lambda: len(self.states) >= first + count)
-        return np.array(self.states[first:])
-
-    def until_moving(self):
-        self.until(
-            lambda: self.guard.get("summary") == "running" and np.ptp(self.states[-10:] or [0], axis=0).max() > 0.02
-        )
-
-    def assert_held(self):
-        self.next_states(200)
-        sent = len(self.commands)
-        assert np.ptp(self.next_states(200), axis=0).max() < 0.02
-        assert len(self.commands) > sent + 100
-
-    def close(self):
-        for process in self.processes:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        rclpy.shutdown(context=self.context)
-
-
-@pytest.fixture
-def graph():
-    gc.disable()  # This process plays a driver, and a collection here takes long enough to make its state stale.
-    with closing(Graph()) as made:
-        yield made
-    gc.enable()
+pytestmark = pytest.mark.ros
 
 
 def test_records_cross_the_wire_unchanged():
@@ -179,6 +99,7 @@ def test_the_guard_holds_when_nodes_freeze_or_die_and_moves_again_only_on_start(
 
     graph.until(lambda: graph.call("start").success)
     graph.until_moving()
+    graph.next_states(100)
     for name in ("perception", "expert", "policy", "learner"):
         nodes[name].kill()
     graph.until(lambda: "silent" in graph.guard["fault"])
@@ -189,6 +110,8 @@ def test_the_guard_holds_when_nodes_freeze_or_die_and_moves_again_only_on_start(
         graph.spawn(commands[name])
     graph.until(lambda: graph.call("start").success)
     graph.until_moving()
+    killed = Run(tmp_path / "run").episode(2)  # Nobody but the expert's disk had it.
+    assert (killed.fault, killed.streams["number"][0] > 1) == (Fault.EXPERT_SILENT, True)
     nodes["sim"].send_signal(signal.SIGSTOP)
     graph.until(lambda: graph.guard["fault"] == "state stale")
     sent = len(graph.commands)
@@ -229,11 +152,6 @@ def test_on_hardware_nothing_is_sent_before_start_and_the_arm_is_held_to_the_end
         assert not answer.success
         assert words in answer.message
 
-    def cli(*words):
-        with subprocess.Popen([*COMMAND, *words, "--namespace", graph.namespace], stdout=subprocess.PIPE) as process:
-            graph.until(lambda: process.poll() is not None)
-            return process.returncode, process.stdout.read().decode()
-
     up = graph.up(config, tmp_path / "run", "--episodes", 1)
     refused("has given no position for shoulder, elbow")
     graph.node.create_timer(rig.dt, tick)
@@ -248,9 +166,9 @@ def test_on_hardware_nothing_is_sent_before_start_and_the_arm_is_held_to_the_end
     graph.until(lambda: "ready for" in graph.guard["summary"])
     assert not graph.commands
 
-    assert cli("start") == (0, "Started.\n")
+    assert graph.cli("start") == (0, "Started.\n")
     graph.until(lambda: graph.guard["version"] == "1")
-    assert json.loads(cli("status", "--json")[1])["guard"]["in_control"] == "expert"
+    assert json.loads(graph.cli("status", "--json")[1])["guard"]["in_control"] == "expert"
     assert Run(tmp_path / "run").episode(1).origin == "real"
     os.killpg(up.pid, signal.SIGINT)
     graph.assert_held()

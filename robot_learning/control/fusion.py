@@ -10,6 +10,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import casadi as ca
 import numpy as np
 from scipy.special import chdtri
 
@@ -19,6 +20,7 @@ from robot_learning.control.perception import Perception
 from robot_learning.control.psim import PredictiveFilter
 from robot_learning.control.rig import Rig
 from robot_learning.control.sensors import ReadingLayout, SensorModel
+from robot_learning.kernels.kernel import Kernel
 from robot_learning.records.messages import Reading
 from robot_learning.robots.dynamics import control_timing
 
@@ -33,7 +35,9 @@ FALSE_ALARMS = 1e-5
 """The chance that a sound reading is taken for an outlier."""
 PATIENCE: dict[Quantity, float] = {"position": 0.3, "orientation": 0.3, "angular_velocity": 0.04, "acceleration": 0.04}
 """If no reading of a quantity has fitted for this long [s], it is the filter that is wrong."""
-LOST = 0.5
+DOUBT, RARE = 3.0, 0.15
+"""A first misfit of a mostly sound sensor may be a skid, so the filter widens its own deviations by this factor."""
+LOST = 0.75
 """The share of the tube beyond which the pose's standard deviation is of no use."""
 HINT_MEMORY = 0.2
 """The errors of what a learned filter tells last for about this long [s], so they do not average out sooner."""
@@ -50,7 +54,7 @@ class _Entry:
     reading: Reading
     noise: dict[Quantity, Array | float]
     verdicts: dict[Quantity, str] = field(default_factory=dict)
-    """`used`, `rejected` or `forced`; decided once, and kept when the step is run again."""
+    """`used`, `rejected`, `doubted` or `forced`; decided once, and kept when the step is run again."""
 
 
 @dataclass
@@ -100,6 +104,8 @@ class Fusion:
         self._wander = np.r_[np.zeros(self._ne + self._n), wander] ** 2
         self._nudges = NUDGE * np.eye(1 + self._ne + self._n, self._ne + self._n, k=-1)
         self._arrays = {i: np.full(s.size, np.nan) for i, s in enumerate(sensors) if s.size}
+        x = ca.SX.sym("x", rig.robot.state_size)
+        self._unsound = Kernel([x], [], [rig.robot.doubt(x)]).bind()  # As while the wheels skid.
         self._filters: dict[int, PredictiveFilter] = {}
         self._restart()
         self._predict(self._belief, rig.dt, np.zeros(rig.robot.input_size + rig.robot.rate_size))  # Compiles.
@@ -205,7 +211,8 @@ class Fusion:
         F[:ne, :ne], F[:ne, ne : ne + n] = dynamics.difference(moved[1:], moved[0])[0].T / NUDGE, push[:ne]
         share = LEARNED_SHARE if not self._perception.version.probes and command is not None else 1.0
         share, self._slope = self._doubt or share, F
-        noise = (share * JOLT) ** 2 / period * push @ push.T + period * np.diag(self._wander)
+        jolts = JOLT * (share + self._unsound(belief.state)[0])
+        noise = push * jolts**2 / period @ push.T + period * np.diag(self._wander)
         noise[ne : ne + n, ne : ne + n] += period * (share * DRIFT) ** 2 * np.eye(n)
         (state,) = dynamics.retract(moved[0], push[:ne] @ belief.extra[:n])
         return Belief(state, belief.extra, F @ belief.covariance @ F.T + noise)
@@ -251,7 +258,10 @@ class Fusion:
                 entry.verdicts[quantity] = self._judge(
                     entry.reading, quantity, distance <= chdtri(len(R), FALSE_ALARMS)
                 )
-            if entry.verdicts[quantity] == "rejected":
+            if entry.verdicts[quantity] == "doubted":
+                widths = np.where(np.arange(len(P)) < ne + self._n, DOUBT, 1)
+                P = P * np.outer(widths, widths)
+            if entry.verdicts[quantity] in ("rejected", "doubted"):
                 continue
             if entry.verdicts[quantity] == "forced":
                 doubted = np.arange(len(P)) >= (self._n if quantity in BIASES else 0)
@@ -270,7 +280,7 @@ class Fusion:
         # The clock runs from the first misfit, so that a slow sensor's single outlier is never forced in.
         waited = 0.0 if fits else reading.stamp - self._misfit_since.setdefault(quantity, reading.stamp)
         if not fits and waited < PATIENCE.get(quantity, math.inf):
-            return "rejected"
+            return "doubted" if quantity == "position" and not waited and health.rejected < RARE else "rejected"
         self._misfit_since.pop(quantity, None)
         return "used" if fits else "forced"
 

@@ -53,7 +53,9 @@ class Keeper:
             self._derived -= 1
             version = replace(version, number=self._derived, model=robot.carrying(version.model, self.load))
         self.version, self.trust = version, 0.0 if self.change else self.offer.trust
-        self._allowed = robot.usual_disturbance(version.model) + SIGMAS * version.control.get("force_error", 0.0)
+        self._allowed = robot.usual_disturbance(version.model, self.load) + SIGMAS * version.control.get(
+            "force_error", 0.0
+        )
         self._mean, self._steps = np.zeros(len(robot.coordinates)), 0
 
     def notice(self, estimate: Estimate) -> bool:

@@ -140,6 +140,7 @@ class ServoOutput(Output):
         self._stream, self._n, self._turns = Stream(rig.robot, rig.dt), rig.robot.pose_size, math.tau * rig.robot.wraps
         self._by_position = rig.robot.servo == "position"
         self.leeway = rig.robot.input_scale(rig.config.control.tube, 50.0) / 4
+        self._most_jerk = np.asarray(self._limits.jerk) / 5
         self._differences = np.array([[0, 0, 1], [0, -1, 1], [1, -2, 1]]) / rig.dt ** np.arange(3)[:, None]
 
     def use(self, version: Version) -> None:
@@ -166,11 +167,14 @@ class ServoOutput(Output):
         """What was asked counts as smoothed too, so that it differs only by the filter and the limits."""
         self._hold, n = None, self._n
         rows = reference.sample(estimate.stamp + self._version.delay - 1.5 * self._rig.dt, 3)
+        # The feed-forward's own rate and acceleration, as far as the reference's jerk.
+        _, acceleration, jerk = self._differences @ rows[:, n:]
+        jerk = np.minimum(np.maximum(jerk, -self._most_jerk), self._most_jerk)
         if self._by_position:
             target = self._differences @ (rows[:, :n] + self._lag * rows[:, n:])
-            target[0] = choice.command
+            target[0], target[1] = choice.command, target[1] + self._version.model["servo_inertia"] * jerk
         else:
-            target = np.array([choice.command, choice.command, self._differences[1] @ rows[:, n:]])
+            target = np.array([choice.command, choice.command, acceleration + self._lag * jerk])
         withheld = self._move(target, self._by_position, estimate, self._since(elapsed))
         assert self.sent is not None
         return replace(choice, asked=self.sent + (choice.asked - choice.command) + withheld, command=self.sent)

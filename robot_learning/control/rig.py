@@ -28,6 +28,13 @@ class Rig:
         self.calm = np.zeros(2 * self.robot.rate_size)
         """No disturbance."""
 
+    def check_gravity(self) -> None:
+        """Raise if this is a real arm whose efforts could mean two things."""
+        real_efforts = self.origin == "real" and self.setup.urdf and not self.robot.servo
+        if real_efforts and self.config.robot.driver_adds_gravity is None:
+            problem = "has no default on hardware, where a wrong guess drops or lifts the arm. Set it to true or false."
+            raise self.setup.error("robot.driver_adds_gravity", problem)
+
     def following(self, path: Path, reference: bytes) -> "Rig":
         """Return the same robot with another `task.reference`."""
         other, task = copy.copy(self), self.config.task.model_copy(update={"reference": path.absolute()})

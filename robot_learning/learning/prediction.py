@@ -110,7 +110,7 @@ class _Refiner(Fitter):
 
 
 def refine(rig: Rig, fit: Fit, data: Regression, episodes: Sequence[Episode]) -> tuple[Fit, Predictions]:
-    """Return the fit, moved to where it predicts best if its equations leave much unexplained; and the windows that judge it."""
+    """Return the fit, refined if its equations leave much unexplained; and the windows that judge it."""
     rate_lag, steps = fit.model.sensing.rate_lag if fit.model.sensing else 0.0, HORIZON / rig.dt
     predictions = Predictions(rig, episodes, rate_lag, max(int(BUDGET / steps / np.count_nonzero(fit.spread)), 100))
     explained = held_out_ratio(data, fit.model, Model(rig.dynamics, fit.prior[:-1], fit.prior[-1])) < UNEXPLAINED

@@ -15,7 +15,7 @@ from robot_learning.robots.base import Limits, Timing, affine
 from robot_learning.robots.clearance import Clearance
 from robot_learning.robots.given import input_rates
 from robot_learning.robots.jointed import Jointed
-from robot_learning.robots.mechanism import Joint, Mass, read_mechanism
+from robot_learning.robots.mechanism import GRAVITY, Joint, Mass, read_mechanism
 from robot_learning.robots.parameters import Block, Cone
 from robot_learning.robots.rigid_body import Tree, inertia_numbers, pseudo_inertia
 
@@ -152,7 +152,7 @@ class Arm(Jointed):
         self.force_scale = 40 * self._units * np.sqrt(inertia * largest)
         self.force_scale[self.actuated] = np.minimum(2 * self.force_scale[self.actuated], self.limits.input)
         self.largest_load = np.full(n, np.inf)
-        self.largest_load[self.actuated] = 0.4 * self.limits.input
+        self.largest_load[self.actuated] = 0.25 * self.limits.input
         damping, friction = np.zeros(n), np.zeros(n)
         for joint in tree.joints:
             damping[joint.coordinate] += joint.multiplier**2 * joint.damping
@@ -221,9 +221,11 @@ class Arm(Jointed):
     def carrying(self, p: Mapping[str, Array], mass: float) -> dict[str, Array]:
         return {**p, "inertia": p["inertia"] + self.load(mass * float(p["motor_gain"].mean()))}
 
-    def usual_disturbance(self, p: Mapping[str, Array]) -> Array | float:
-        """A joint that sticks can bear its whole friction either way."""
-        return np.inf if self.objective else 2 * np.abs(p["friction"]) + 0.02 * self.force_scale
+    def usual_disturbance(self, p: Mapping[str, Array], grasped: float) -> Array | float:
+        """A joint that sticks can bear its whole friction either way, and a load's lever is known only roughly."""
+        assert self.clearance
+        doubt = 0.2 * grasped * GRAVITY * self.clearance.length
+        return np.inf if self.objective else 2 * np.abs(p["friction"]) + 0.02 * self.force_scale + doubt
 
     def outline(self, x: ca.SX) -> list[ca.SX]:
         rods = [joint for joint in self.mechanism.joints if joint.kind != "prismatic"]

@@ -185,7 +185,7 @@ class Robot(ABC):
         """Return the weights with this much more at the tool [kg]."""
         raise InputError("only an arm can grasp")
 
-    def usual_disturbance(self, p: Mapping[str, Array]) -> Array | float:
+    def usual_disturbance(self, p: Mapping[str, Array], grasped: float) -> Array | float:
         """Return the disturbance beyond which the robot is no longer the one that a model was fitted to."""
         return np.inf
 

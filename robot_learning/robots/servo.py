@@ -1,7 +1,7 @@
 """An arm whose driver closes a loop on each joint. What is learned is how that servo lags, and where it gives way:
 
     position:  q + lag·v + inertia·a + friction·sign(v) + sag·g(q) + payload·g₁(q) = u
-    velocity:      v + lag·a + friction·sign(v) = gain·u
+    velocity:      v + lag·a + friction·d sign(v)/dt = gain·u
 
 g is the URDF's gravity torque and g₁ that of a kilogram at the tool, each over the joint's usual stiffness.
 """
@@ -16,10 +16,12 @@ from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
 from robot_learning.robots.arm import Arm
 from robot_learning.robots.base import Robot, Timing
-from robot_learning.robots.parameters import Block, kept_positive
+from robot_learning.robots.parameters import Block, Cone, kept_positive
 
 JERK_TIME = 0.02
 """By default the acceleration may reach its limit in this time [s]."""
+REVERSAL = 0.06
+"""Friction changes its sign over about this speed [rad/s, or m/s]."""
 USUAL_STIFFNESS = 80.0**2
 """Of a servo, per unit of inertia [1/s²]."""
 
@@ -47,7 +49,7 @@ class ServoArm(Arm):
         ones, position = np.ones(self.pose_size), self.servo == "position"
         self._compliance = 1 / (USUAL_STIFFNESS * (inertia + 0.02 * inertia.max()))
         self.force_scale = self.largest_load = (0.05 if position else 0.5) * self._units
-        blocks = {"friction": Block(0 * ones, 0.05 * self.force_scale)}
+        blocks = {"friction": Block(0 * ones, 0.0025 * self._units)}
         if position:
             blocks |= {
                 "servo_lag": Block.of(0.04 * ones, 0.04),
@@ -57,13 +59,19 @@ class ServoArm(Arm):
             }
         else:
             blocks |= {"servo_lag": Block.of(0.02 * ones, 0.03), "motor_gain": Block.of(ones, 0.05)}
-        self.declare(blocks, kept_positive(blocks, ["servo_lag", "servo_inertia" if position else "motor_gain"]))
+        cones = kept_positive(blocks, ["servo_lag", "servo_inertia" if position else "motor_gain"])
+        self.declare(blocks, cones + [Cone.above("friction", i, -2e-5) for i in range(self.pose_size)])
+
+    def doubt(self, x: ca.SX) -> ca.SX:
+        return super().doubt(x) * (self.servo == "position")
 
     def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX:
         q, rest = x[: self.pose_size], ca.SX.zeros(self.pose_size)
         v = x[self.pose_size :] + step.dt / 2 * a  # The trapezoidal rule is stable at any lag.
         if self.servo == "velocity":
-            return v + p["servo_lag"] * a + p["friction"] * sliding - p["motor_gain"] * u
+            # A loop on the speed integrates, so friction costs it a distance at each reversal, and no speed after.
+            turning = REVERSAL**2 / (x[self.pose_size :] ** 2 + REVERSAL**2) ** 1.5
+            return v + (p["servo_lag"] + p["friction"] * turning) * a - p["motor_gain"] * u
         weight, load = (
             self._compliance * self.tree.inverse_dynamics(q, rest, rest, ca.SX(inertias.ravel()))
             for inertias in (self.tree.inertias, self.load(1.0))
@@ -74,18 +82,18 @@ class ServoArm(Arm):
 
     def input_scale(self, tube: float, bandwidth: float) -> Array:
         """A position's loop gain stays below a half, which is stable behind any servo that does not ring."""
-        return np.full(self.pose_size, tube * (min(bandwidth / 50, 1) if self.servo == "position" else 0.2 * bandwidth))
+        return np.full(self.pose_size, tube * (min(bandwidth / 50, 1) if self.servo == "position" else 0.6 * bandwidth))
 
     def carrying(self, p: Mapping[str, Array], mass: float) -> dict[str, Array]:
         """The servo bears the load, and the observer finds what it gives way."""
         return dict(p)
 
-    def usual_disturbance(self, p: Mapping[str, Array]) -> Array | float:
+    def usual_disturbance(self, p: Mapping[str, Array], grasped: float) -> Array | float:
         return 0.5 * self.force_scale
 
     def describe(self, p: Mapping[str, Array]) -> dict[str, float | list[float]]:
         return {
             "servo lag [ms]": 1e3 * float(p["servo_lag"].mean()),
             "lag [ms]": (1e3 * p["servo_lag"]).tolist(),
-            "friction, in thousandths of the command": (1e3 * p["friction"]).tolist(),
+            "given way to friction [mrad, or mm]": (1e3 * p["friction"]).tolist(),
         }

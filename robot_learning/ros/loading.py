@@ -18,9 +18,7 @@ from robot_learning.tasks.build import build_task
 def load_rig(options: Options) -> Rig:
     """Return the robot that the nodes will drive."""
     rig = Rig(load_setup(options.config, fetch_description), "simulated" if options.simulated else "real")
-    if not (options.simulated or rig.robot.servo) and rig.setup.urdf and rig.config.robot.driver_adds_gravity is None:
-        problem = "has no default on hardware, where a wrong guess drops or lifts the arm. Set it to true or false."
-        raise rig.setup.error("robot.driver_adds_gravity", problem)
+    rig.check_gravity()
     if rig.config.learning.method == "robust_dpi":
         raise rig.setup.error("learning.method", "`robust_dpi` needs many robots, so it runs only under `train`.")
     return rig

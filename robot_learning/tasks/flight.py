@@ -77,6 +77,8 @@ class FlightTask(Task):
     def _rounded(self, curve: CubicSpline) -> Array:
         """Return a user's path, with a run-up and a run-out if it starts or ends in motion."""
         dt = self._rig.dt
+        if np.abs(curve(curve.x[[0, -1]], 1)).max() < 1e-9:
+            return curve(np.arange(0, curve.x[-1] + dt - 1e-6, dt).clip(max=curve.x[-1]))
         times, zero = dt * np.arange(int(curve.x[-1] / dt + 1e-6) + 1), np.zeros(4)
         ends = []
         for time, sign in ((0, -1), (times[-1], 1)):

@@ -45,8 +45,6 @@ def import_logs(setup: Setup, paths: Sequence[Path], folder: Path, say: Callable
     rig = Rig(setup, Run(folder).origin if (folder / "run.json").exists() else "real")
     build_task(rig)
     check_resume(folder, rig, None)
-    if setup.urdf and not rig.robot.servo and rig.config.robot.driver_adds_gravity is None:
-        raise setup.error("robot.driver_adds_gravity", "is needed to know what a log's efforts mean. Set it.")
     logs = [_read(rig, path) for path in paths]
     for log in logs:
         if log.origin != logs[0].origin:
@@ -54,6 +52,7 @@ def import_logs(setup: Setup, paths: Sequence[Path], folder: Path, say: Callable
         if not next(episodes(rig, replace(log, notes=[])), None):
             raise InputError(f"{log.path}: has no {SHORTEST:g} s of rising stamps without a pause. Give a longer log.")
     rig = rig if rig.origin == logs[0].origin else Rig(setup, logs[0].origin)
+    rig.check_gravity()
     with closing(RunWriter(folder, rig)) as run:
         numbers = run.episode_numbers
         known, number = {run.header(own).get("source", "").rpartition("#")[2] for own in numbers}, len(numbers)

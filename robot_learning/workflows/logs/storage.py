@@ -4,8 +4,8 @@ The usual readers need a bag's index and metadata, which are written last and so
 This reads front to back, a block of messages at a time, and keeps every message that is whole.
 """
 
-import io
 import re
+import shutil
 import sqlite3
 import struct
 import tempfile
@@ -24,6 +24,8 @@ from robot_learning.errors import InputError
 MCAP, ZSTD = b"\x89MCAP0\r\n", b"\x28\xb5\x2f\xfd"
 FOOTER, SCHEMA, CHANNEL, MESSAGE, CHUNK = 2, 3, 4, 5, 6
 """MCAP's opcodes."""
+PAGE = 4096
+"""SQLite's, as rosbag2 leaves it."""
 BLOCK, LARGEST_RECORD, ROWS = 2**22, 2**30, 10_000
 """Bytes that are read at a time, the most that one record may have, and a database's rows in one batch."""
 
@@ -117,11 +119,8 @@ class Bag:
                 try:
                     if ".mcap" in path.name.lower():
                         yield from self._mcap(path, file, topics)
-                    elif packed:
-                        with tempfile.NamedTemporaryFile() as copy:
-                            copy.writelines(iter(lambda: file.read(BLOCK), b""))  # noqa: B023
-                            copy.flush()
-                            yield from self._database(Path(copy.name), topics)
+                    elif packed or path.stat().st_size % PAGE:
+                        yield from self._copy_of_database(file, topics)
                     else:
                         yield from self._database(path, topics)
                 except (zstandard.ZstdError, RuntimeError, struct.error, sqlite3.DatabaseError):
@@ -129,7 +128,7 @@ class Bag:
             if self._cut:
                 self.losses.append(f"{path.name} is cut short or damaged; the whole messages before that are kept")
 
-    def _mcap(self, path: Path, file: BinaryIO | io.RawIOBase, topics: Collection[str]) -> Iterator[Batch]:
+    def _mcap(self, path: Path, file: BinaryIO, topics: Collection[str]) -> Iterator[Batch]:
         if not MCAP.startswith(file.read(len(MCAP)) or b""):
             raise InputError(f"{path}: not an MCAP file. Check the path.")
         self._schemas, self._channels, rest, self._cut = dict[int, str](), dict[int, str](), b"", True
@@ -160,6 +159,13 @@ class Bag:
         for channel, topic in self._channels.items():
             if topic in topics and (own := heads["f0"] == channel).any():
                 yield from _batches(topic, heads["f2"][own], octets, starts[own] + 22, lengths[own] - 22)
+
+    def _copy_of_database(self, file: BinaryIO, topics: Collection[str]) -> Iterator[Batch]:
+        """SQLite would fill up half a page with zeros, and so end a message in them."""
+        with tempfile.NamedTemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.truncate(copy.tell() // PAGE * PAGE)
+            yield from self._database(Path(copy.name), topics)
 
     def _database(self, path: Path, topics: Collection[str]) -> Iterator[Batch]:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
