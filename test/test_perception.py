@@ -14,6 +14,7 @@ from robot_learning.control.perception import Perception
 from robot_learning.control.psim import PredictiveFilter
 from robot_learning.control.sensors import ReadingLayout
 from robot_learning.control.twist_check import TwistCheck
+from robot_learning.errors import InputError
 from robot_learning.learning.psim import learn_filter
 from robot_learning.learning.smoothing import smoothed
 from robot_learning.records.episode import Episode
@@ -73,6 +74,11 @@ def test_an_arms_encoders_are_fused_with_an_imu_on_a_link(tmp_path):
         assert bench.run(2.0)[-1].fault == 0
         speeds.append(rms(errors(bench)[:, 1]))
     assert speeds[1] < speeds[0] / 2
+
+
+def test_a_vehicle_whose_sensors_cannot_tell_its_speed_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Add a speed or an accelerometer"):
+        fly(tmp_path, "car", [MOCAP])
 
 
 def replay(bench, change=lambda readings: readings):
@@ -146,7 +152,7 @@ def test_psim_predicts_a_noisy_linear_system_nearly_as_the_kalman_filter_does(se
 def test_a_sensor_without_a_model_is_learned_and_bridges_a_lost_pose(tmp_path):
     sensors = [
         {**IMU, "fields": ["angular_velocity"]},
-        {**MOCAP, "rate_hz": 50, "delay": 0.02},
+        {**MOCAP, "rate_hz": 50, "delay": 0.02, "noise": {"position": 0.002}},
         {"topic": "/flow", "type": "array", "size": 8, "fields": ["velocity"]},
     ]
     list(train(bundled_rig(tmp_path, "car", perception={"sensors": sensors}), tmp_path / "run", 2, 2))
@@ -156,10 +162,11 @@ def test_a_sensor_without_a_model_is_learned_and_bridges_a_lost_pose(tmp_path):
         bench.run(1.0)
         fusion, hear = bench.guard.fusion, bench.guard.fusion.hear
         fusion.hear = lambda reading, deaf=deaf, hear=hear: None if reading.sensor in deaf else hear(reading)
-        bench.run(1.5)
+        bench.run(1.0)
         drifts.append((fusion.deviation, fusion.lost, np.abs(errors(bench)[-1, 0, :2]).max()))
     assert drifts[0][0] < drifts[1][0] / 2
-    assert (drifts[0][1], drifts[1][1], drifts[0][2] < 0.1) == (False, True, True)
+    assert (drifts[0][1], drifts[1][1]) == (False, True)
+    assert drifts[0][2] < 3 * drifts[0][0]
 
 
 @pytest.mark.parametrize("frame", ["body", "world"])

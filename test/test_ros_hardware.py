@@ -128,7 +128,7 @@ def test_a_trained_arm_follows_references_with_no_learner_and_is_handed_back_on_
     assert graph.call("start").success
     graph.wait(0.3)
     references.publish(trajectory(1.0, 1.5, 1.0))
-    graph.until(lambda: "position of `shoulder`" in graph.said["expert"])
+    graph.until(lambda: "position of `shoulder`" in graph.said.get("expert", ""))
     grasps.publish(Float64(data=0.05))
     references.publish(trajectory(1.5, 0.5, 1.0))
     graph.until(lambda: graph.guard["in_control"] == "policy" and graph.guard["version"] == "the expert's own")

@@ -23,6 +23,7 @@ from robot_learning.control.sensors import ReadingLayout, SensorModel
 from robot_learning.kernels.kernel import Kernel
 from robot_learning.records.messages import Reading
 from robot_learning.robots.dynamics import control_timing
+from robot_learning.robots.vehicle import Vehicle
 
 LATEST = 0.25
 """A reading that is older than this [s] is dropped."""
@@ -39,6 +40,8 @@ DOUBT, RARE = 3.0, 0.15
 """A first misfit of a mostly sound sensor may be a skid, so the filter widens its own deviations by this factor."""
 LOST = 0.75
 """The share of the tube beyond which the pose's standard deviation is of no use."""
+FINE = 0.003
+"""A vehicle's pose with at most this noise [m] tells its speed too."""
 HINT_MEMORY = 0.2
 """The errors of what a learned filter tells last for about this long [s], so they do not average out sooner."""
 
@@ -100,12 +103,13 @@ class Fusion:
         self._bias = {key: self._n + 3 * k for k, key in enumerate(biased)}
         first, wander = np.repeat(np.reshape([BIASES[q] for _, q in biased], (-1, 2)), 3, axis=0).T
         lags = np.full(self._ne - 2 * self._n, 1e-3)
-        self._diffuse = np.r_[np.full(self._n, 30.0), np.full(self._n, 3.0), lags, np.full(self._n, 3.0), first] ** 2
+        self._diffuse = np.r_[np.full(self._n, 30.0), np.full(self._n, 3.0), lags, np.full(self._n, 10.0), first] ** 2
         self._wander = np.r_[np.zeros(self._ne + self._n), wander] ** 2
         self._nudges = NUDGE * np.eye(1 + self._ne + self._n, self._ne + self._n, k=-1)
         self._arrays = {i: np.full(s.size, np.nan) for i, s in enumerate(sensors) if s.size}
         x = ca.SX.sym("x", rig.robot.state_size)
         self._unsound = Kernel([x], [], [rig.robot.doubt(x)]).bind()  # As while the wheels skid.
+        self._feels = any("acceleration" in sensor.used for sensor in sensors)
         self._filters: dict[int, PredictiveFilter] = {}
         self._restart()
         self._predict(self._belief, rig.dt, np.zeros(rig.robot.input_size + rig.robot.rate_size))  # Compiles.
@@ -191,6 +195,8 @@ class Fusion:
                 self._filters[i], self._warm_at = PredictiveFilter(own), tick.stamp + 2 * HINT_MEMORY
             told, used = self._filters[i].update(values), self.models[i].sensor.used
             errors = self._filters[i].weights["error"] * math.sqrt(max(HINT_MEMORY / self._rig.dt, 1))
+            if not self._filters[i].familiar:
+                self._warm_at = tick.stamp + HINT_MEMORY
             if tick.stamp >= self._warm_at:
                 parts = {q: slice(k * self._n, (k + 1) * self._n) for k, q in enumerate(used)}
                 reading = Reading(i, tick.stamp, {q: told[part] for q, part in parts.items()})
@@ -205,15 +211,20 @@ class Fusion:
 
     def _predict(self, belief: Belief, period: float, command: Array | None) -> Belief:
         dynamics, n, ne = self._rig.dynamics, self._n, self._ne
-        moved = self._moved(dynamics.retract(belief.state, self._nudges[: ne + 1, :ne])[0], period, command)
+        (nudged,) = dynamics.retract(belief.state, self._nudges[: ne + 1, :ne])
+        moved, unsound = self._moved(nudged, period, command), self._unsound(belief.state)[0] * (command is not None)
+        if unsound.min() > 1 and not self._feels:  # In a skid the model would claim more grip than there is.
+            measured = self._rig.robot.measured_size
+            moved[:, :measured] = self._moved(nudged, period, None)[:, :measured]
         F, push = np.eye(len(self._diffuse)), np.zeros((len(self._diffuse), n))
         push[:n], push[n : 2 * n] = period**2 / 2 * np.eye(n), period * np.eye(n)
         F[:ne, :ne], F[:ne, ne : ne + n] = dynamics.difference(moved[1:], moved[0])[0].T / NUDGE, push[:ne]
-        share = LEARNED_SHARE if not self._perception.version.probes and command is not None else 1.0
+        share = 1.0 if self._perception.version.probes and command is not None else LEARNED_SHARE
         share, self._slope = self._doubt or share, F
-        jolts = JOLT * (share + self._unsound(belief.state)[0])
+        # An accelerometer sees what the model misses. Without one, that is as good as white.
+        jolts, drifts = JOLT * (share + unsound * (not self._feels)), DRIFT * (share + unsound * self._feels)
         noise = push * jolts**2 / period @ push.T + period * np.diag(self._wander)
-        noise[ne : ne + n, ne : ne + n] += period * (share * DRIFT) ** 2 * np.eye(n)
+        noise[ne : ne + n, ne : ne + n] += period * np.diag(drifts**2)
         (state,) = dynamics.retract(moved[0], push[:ne] @ belief.extra[:n])
         return Belief(state, belief.extra, F @ belief.covariance @ F.T + noise)
 
@@ -264,8 +275,10 @@ class Fusion:
             if entry.verdicts[quantity] in ("rejected", "doubted"):
                 continue
             if entry.verdicts[quantity] == "forced":
-                doubted = np.arange(len(P)) >= (self._n if quantity in BIASES else 0)
-                P = P + np.diag(self._diffuse * doubted * (np.arange(len(P)) < ne + self._n))
+                places = np.arange(len(P))
+                first = {"acceleration": ne, "angular_velocity": self._n}.get(quantity, 0)
+                doubted = (first <= places) & (places < ne + self._n) & (np.abs(H).max(axis=0) > 0.1 if first else True)
+                P = P + np.diag(self._diffuse * doubted)
             gain = np.linalg.solve(H @ P @ H.T + R, H @ P).T
             kept = np.eye(len(P)) - gain @ H
             change, P = change + gain @ residual, kept @ P @ kept.T + gain @ R @ gain.T
@@ -295,4 +308,9 @@ def check_sensors(rig: Rig) -> list[SensorModel]:
     sensors = rig.config.perception.sensors
     if sensors and (sensors[0].size or not any("position" in own.used and not own.size for own in sensors)):
         raise rig.setup.error("perception.sensors", "the first must be stamped, and a stamped one give `position`.")
+    used = [(quantity, own.deviation(quantity)) for own in sensors if not own.size for quantity in own.used]
+    paced = any(q in ("velocity", "speed", "acceleration") or (q == "position" and noise <= FINE) for q, noise in used)
+    if sensors and isinstance(rig.robot, Vehicle) and not paced:
+        problem = f"a pose with over {1e3 * FINE:g} mm of noise gives too rough a speed to control a vehicle by."
+        raise rig.setup.error("perception.sensors", f"{problem} Add a speed or an accelerometer, or give its `noise`.")
     return [SensorModel(rig, sensor) for sensor in sensors]

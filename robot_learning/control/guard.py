@@ -208,6 +208,14 @@ class Guard:
         self._multiplexer.record(command := self._output.blind(self._estimate, silence, elapsed))
         return command
 
+    def closing(self, last: Step) -> Step | None:
+        """Return a step that tells the others of a stop for lack of states, which no measurement will."""
+        if self.running or not last.driven:
+            return None
+        self._steps += 1
+        fault, stamp = int(self.fault), last.stamp + self._rig.dt
+        return last._replace(number=self._steps, stamp=stamp, controller=int(Controller.HOLD), fault=fault)
+
     def _fresh(self, kind: type) -> Estimate | Law | Proposal | None:
         message = self._heard.get(kind)
         return message if message and (message.stamp, message.version) == (self._stamp, self.version.number) else None

@@ -10,6 +10,8 @@ import numpy as np
 
 from robot_learning.arrays import Array
 
+BEYOND = 1.15
+
 
 def regressors(weights: Mapping[str, Array], states: Array, observations: Array) -> Array:
     """Return the features of states with their observations: themselves, a constant, and any random waves."""
@@ -28,8 +30,12 @@ class PredictiveFilter:
 
     def __init__(self, weights: Mapping[str, Array]) -> None:
         self.weights, self._state = weights, np.zeros(weights["filter"].shape[1])
+        self.familiar = False
+        """Whether the last observation was in the range of those that it learned from; beyond that it can be far off."""
 
     def update(self, observation: Array) -> Array:
         """Return the targets as now predicted: the hints of this step, then the readings of the next few."""
+        weights = self.weights
+        self.familiar = bool((np.abs(observation - weights["middle"]) <= BEYOND * weights["reach"]).all())
         self._state = advance(self.weights, self._state, observation)
         return self.weights["target_centre"] + self.weights["target_scale"] * self._state

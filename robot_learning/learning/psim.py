@@ -53,6 +53,8 @@ def learn_filter(runs: Sequence[tuple[Array, Array]], rng: np.random.Generator) 
     observations, targets = (np.stack(part, axis=1) for part in zip(*stretches, strict=True))
     scales = {"centre": observations.mean(axis=(0, 1)), "scale": observations.std(axis=(0, 1)) + 1e-9}
     scales |= {"target_centre": targets.mean(axis=(0, 1)), "target_scale": targets.std(axis=(0, 1)) + 1e-9}
+    least, most = observations.min(axis=(0, 1)), observations.max(axis=(0, 1))
+    scales |= {"middle": (most + least) / 2, "reach": (most - least) / 2}
     targets = (targets - scales["target_centre"]) / scales["target_scale"]
     checks, inputs, tries = np.arange(len(stretches)) % 4 == 1, targets.shape[-1] + observations.shape[-1], []
     for count in WAVES:

@@ -80,6 +80,17 @@ def breaks(rig: Rig, stamps: Array, states: Array) -> np.ndarray:
     return (periods > LONGEST_GAP * rig.dt) | leaps.any(axis=1)
 
 
+def _motion(rig: Rig, episode: Episode) -> tuple[Array, Array, Array]:
+    """Return the sound stamps and states, and how far a smoother may be off in the rates; at a break, any amount."""
+    streams = episode.streams
+    end = _sound_until(rig, episode, streams["stamp"] - streams["stamp"][0])
+    stamps, states = streams["stamp"][:end], streams["state"][:end]
+    deviations = streams.get("rate_deviation", np.zeros((end, len(rig.robot.coordinates))))[:end].copy()
+    if end > 1:
+        deviations[1:][breaks(rig, stamps, states)] = np.inf
+    return stamps, states, deviations
+
+
 def _piece(rig: Rig, episode: Episode, seconds: float) -> _Piece | None:
     stamps = episode.streams["stamp"] - episode.streams["stamp"][0]
     end = int(np.argmax(np.r_[np.diff(stamps) <= 0, True])) + 1  # Up to any jump back of the clock.
@@ -139,8 +150,7 @@ class Regression:
             seconds -= episode.seconds
         measured = [(piece.stamps[piece.first :], piece.states, piece.filter) for piece in self._pieces]
         self.sensing = fit_sensing(rig.dynamics, measured, rig.dt) if measured else None
-        sound = [(e.streams, _sound_until(rig, e, e.streams["stamp"] - e.streams["stamp"][0])) for e in episodes]
-        motions = [(streams["stamp"][:end], streams["state"][:end]) for streams, end in sound]
+        motions = [_motion(rig, episode) for episode in episodes]
         self.extremes = rig.robot.extremes(motions, self.sensing.rate_noise, setbacks) if self.sensing else {}
         """The blocks of weights that are measured, and not fitted."""
         self._lag = self.sensing.rate_lag if self.sensing else 0.0

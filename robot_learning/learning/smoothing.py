@@ -34,11 +34,14 @@ def smoothed(rig: Rig, version: Version, episode: Episode) -> Episode:
             steps.append(fusion.last_step)
     if len(steps) != len(streams["stamp"]):
         return episode
-    states, best = streams["state"].copy(), steps[-1][1]
+    states, best, n = streams["state"].copy(), steps[-1][1], len(rig.robot.coordinates)
+    deviations = np.tile(np.sqrt(best.covariance.diagonal()[n : 2 * n]), (len(steps), 1))
     for k in reversed(range(len(steps) - 1)):
         (_, own, _), (prior, _, F) = steps[k : k + 2]
-        surprise = np.r_[dynamics.difference(best.state, prior.state)[0], best.extra - prior.extra]
-        change = own.covariance @ F.T @ np.linalg.solve(prior.covariance + 1e-14 * np.eye(len(F)), surprise)
-        best = own._replace(state=dynamics.retract(own.state, change[:ne])[0], extra=own.extra + change[ne:])
+        gain = np.linalg.solve(prior.covariance + 1e-14 * np.eye(len(F)), F @ own.covariance).T
+        change = gain @ np.r_[dynamics.difference(best.state, prior.state)[0], best.extra - prior.extra]
+        covariance = own.covariance + gain @ (best.covariance - prior.covariance) @ gain.T
+        best = Belief(dynamics.retract(own.state, change[:ne])[0], own.extra + change[ne:], covariance)
         states[k, : rig.robot.measured_size] = best.state[: rig.robot.measured_size]
-    return replace(episode, streams=streams | {"state": states})
+        deviations[k] = np.sqrt(np.abs(covariance.diagonal()[n : 2 * n]))
+    return replace(episode, streams=streams | {"state": states, "rate_deviation": deviations})

@@ -158,8 +158,10 @@ class Robot(ABC):
         """Return how far each equation fails to hold at `x`, from 0 to 1, as when a joint sticks."""
         return ca.SX.zeros(len(self.coordinates))
 
-    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array, setbacks: int) -> dict[str, Array]:
-        """Return the blocks that are bounds and not terms of the equations, from measured (stamps, states).
+    def extremes(
+        self, motions: Sequence[tuple[Array, Array, Array]], rate_noise: Array, setbacks: int
+    ) -> dict[str, Array]:
+        """Return the blocks that are bounds and not terms of the equations, from (stamps, states, rates' deviations).
 
         `setbacks` counts the versions that did worse on the robot, and were rolled back.
         """

@@ -139,16 +139,20 @@ class Car(Vehicle):
         excess = (self._given_push(x) / (SURE_GRIP * GRAVITY)) ** 8
         return 10 * excess / (1 + excess) * ca.SX.ones(3)
 
-    def extremes(self, motions: Sequence[tuple[Array, Array]], rate_noise: Array, setbacks: int) -> dict[str, Array]:
+    def extremes(
+        self, motions: Sequence[tuple[Array, Array, Array]], rate_noise: Array, setbacks: int
+    ) -> dict[str, Array]:
         """Friction is at least the greatest acceleration that lasted, less twice that figure's noise."""
         best = 0.0
-        for stamps, states in motions:
+        for stamps, states, deviations in motions:
             count = max(round(GRIP_WINDOW / self._dt), 2) + 1
             if len(stamps) >= count and (np.diff(stamps) > 0).all():
                 times, velocities = (np.lib.stride_tricks.sliding_window_view(v, count, 0) for v in (stamps, states))
                 centred = times - times.mean(axis=1, keepdims=True)
                 spread = (centred**2).sum(axis=1)
                 slopes = np.linalg.norm((velocities[:, 3:5] * centred[:, None]).sum(axis=2), axis=1) / spread
+                doubts = np.lib.stride_tricks.sliding_window_view(deviations[:, :2].max(axis=1), count).max(axis=1)
+                slopes -= 2 * doubts / GRIP_WINDOW
                 best = max(best, float((slopes - 2 * rate_noise[:2].max() / np.sqrt(spread)).max()))
         return {"friction": np.array([max(best / GRAVITY * CAUTION**setbacks, 0.05)])}
 

@@ -106,14 +106,15 @@ class Motions:
         goal = self._begin(request.trajectory, path_tolerances=path, goal_tolerances=end, goal_time=time)
         self._served.append((handle, goal, done))
         await done
+        code = int(goal.outcome or 0)
         if handle.is_cancel_requested:
             handle.canceled()
-        elif goal.outcome == Outcome.SUCCESSFUL:
-            handle.succeed()
-        else:
+        elif code:
             handle.abort()
-        code = Outcome.INVALID_GOAL if (goal.outcome or 0) > 0 and not handle.is_cancel_requested else goal.outcome
-        return self._action.Result(error_code=min(int(code or 0), 0), error_string=goal.reason)
+            code = code if code < 0 else int(Outcome.INVALID_GOAL)  # As ros2_control answers a goal that was replaced.
+        else:
+            handle.succeed()
+        return self._action.Result(error_code=min(code, 0), error_string=goal.reason)
 
     def _feedback(self, elapsed: float, *states: Array) -> Any:
         names, since = self._node.rig.robot.coordinates, Duration(seconds=max(elapsed, 0)).to_msg()

@@ -111,6 +111,9 @@ class GuardNode(BaseNode):
         self._silence += WATCHDOG_PERIOD
         if self._stale:
             self._send(self._guard.blind(self._silence))
+            if self._last and (closing := self._guard.closing(self._last)):
+                self._last = closing
+                self._send_step(closing)
         elif self._silence > LONGEST_QUIET + 1e-6 and self.rig.dt <= LONGEST_QUIET:
             self._send(self._guard.command)
         if self._guard.fault != self._told and not self._taking_over:
