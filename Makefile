@@ -41,6 +41,10 @@ bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python benchmarks/solver.py
 	$(BIN)/python benchmarks/interfaces.py
+	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/logs.py
+	$(BIN)/python benchmarks/hardware.py
+	$(BIN)/python benchmarks/soak.py
 	$(BIN)/python benchmarks/arm.py
 	$(BIN)/python benchmarks/robots.py --curves docs/robots.png
 	$(BIN)/python benchmarks/methods.py --epochs 70 --curves docs/methods.png

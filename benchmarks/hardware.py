@@ -44,9 +44,7 @@ def main() -> None:
                 command("up", config, "--sim", "--run", runs[name, mode, seed], "--seed", seed)
         with ThreadPoolExecutor(2) as pool:
             scores = pool.map(lambda run: json.loads(command("evaluate", run, "--json")), runs.values())
-            print(
-                "| Arm | Command | Seed | Policy [mrad] | pid / policy | As it is / policy | Violations, aborts | Steps changed |"
-            )
+            print("| Arm | Command | Seed | Policy [mrad] | pid / policy | As it is / policy | Faults | Changed |")
             print("|---" * 8 + "|")
             for key, figures in zip(runs, scores, strict=True):
                 errors = {name: own["rms_error"] for name, own in figures["controllers"].items()}

@@ -97,9 +97,7 @@ def imports(folder: Path) -> None:
         (run.folder / "config.yaml").read_text().replace("log: null", f"log: { {'time': 'time', **columns} }")
     )
     print(
-        "| Log | Length | `import`, with the fit [s] | Memory [GB] | A refit after it [s] | rosbags, decoding alone [s] |\n"
-        + "|---" * 6
-        + "|"
+        "| Log | Length | `import` [s] | Memory [GB] | Refit [s] | rosbags, decoding alone [s] |\n" + "|---" * 6 + "|"
     )
     for minutes in (2, 60):
         with tempfile.TemporaryDirectory() as scratch:
@@ -123,7 +121,7 @@ def pendulum(data: Path, folder: Path) -> None:
 
 
 def psim_over_kalman(seed: int) -> float:
-    """Return the ratio of mean squared one-step errors on new data, for a drawn system with four states and two outputs."""
+    """Return the ratio of squared one-step errors on new data, for a drawn system of four states and two outputs."""
     rng = np.random.default_rng(seed)
     A, C, x, observations = rng.normal(size=(4, 4)), rng.normal(size=(2, 4)), np.zeros(4), []
     A *= 0.97 / np.abs(np.linalg.eigvals(A)).max()

@@ -27,7 +27,8 @@ task:
 ```
 
 **The URDF** is a fixed-base tree of revolute, continuous, prismatic, fixed and mimic joints, with gravity along
-−z. A link without `<inertial>` is massless. Meshes are never read.
+−z. A link without `<inertial>` is massless. Meshes are never read. A URDF from a topic is read by
+the commands and the nodes, and not by `load_model`.
 
 **A reference** is a UTF-8 CSV file, separated by commas, semicolons, tabs or spaces, in seconds and radians.
 Rows up to 0.1 s apart are a trajectory, which gets a run-up and a run-out if it starts or ends in motion. Sparser

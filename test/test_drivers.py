@@ -213,6 +213,16 @@ def test_a_twist_carries_the_steering_as_a_yaw_rate(speed_run, speed):
     assert_allclose(form.read(message), [speed, 0.3 * bool(speed)])
 
 
+def test_q_and_minus_q_get_the_same_commands(bundled_run):
+    run, sent = bundled_run("helicopter"), []
+    for sign in (1, -1):
+        bench = Bench(run.rig, run.version(), run.seed)
+        signs, measure = np.where(np.isin(np.arange(13), range(3, 7)), sign, 1), bench.measure
+        bench.measure = lambda stamp, signs=signs, measure=measure: measure(stamp) * signs ** round(stamp / 0.02)
+        sent.append([step.sent for step in bench.run(1.0)])
+    assert_allclose(*sent, atol=1e-6)
+
+
 def test_a_helicopter_learns_behind_an_autopilot_and_never_cuts_its_thrust(tmp_path):
     rig = bundled_rig(tmp_path, "helicopter", robot={"command": "rates"})
     (first, _), (second, _) = train(rig, tmp_path / "run", 1, 2)

@@ -10,7 +10,7 @@ import numpy as np
 import pybullet_data
 import pytest
 from bench import Bench
-from conftest import ROOT, SMALL, TREE, bundled_rig, make_rig
+from conftest import ROOT, SMALL, TREE, bundled_rig, make_rig, write_config
 
 import robot_learning as rl
 from robot_learning.cli.main import main
@@ -65,6 +65,13 @@ def test_init_writes_what_train_runs_names_what_is_missing_and_overwrites_nothin
     assert '# effort: {"elbow": 0}   # NEEDED' in Path("weak.yaml").read_text()
     for kind in ("car", "helicopter", "segway"):
         assert main(["init", "--kind", kind, "-o", f"{kind}.yaml"]) == 0
+
+
+def test_an_absent_mesh_gets_one_warning_and_the_arm_learns(tmp_path, capsys):
+    meshes = "".join(f'<visual><geometry><mesh filename="package://gone/{i}.stl"/></geometry></visual>' for i in "ab")
+    config = write_config(tmp_path, TREE.replace('<link name="base"/>', f'<link name="base">{meshes}</link>'), **SMALL)
+    assert main(["train", str(config), "--run", str(tmp_path / "run"), "--episodes", "1"]) == 0
+    assert capsys.readouterr().err.count("warning:") == 1
 
 
 def test_a_urdf_is_found_in_a_package(tmp_path, monkeypatch):

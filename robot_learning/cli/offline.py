@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from robot_learning.cli.online import check_live
+from robot_learning.config.description import absent_meshes
 from robot_learning.config.loading import load_setup
 from robot_learning.control.fusion import check_sensors
 from robot_learning.control.published import first_version
@@ -48,6 +49,9 @@ def validate(rig: Rig) -> str:
     task = build_task(rig)
     first_version(rig)
     check_sensors(rig)
+    if absent := rig.setup.urdf and absent_meshes(rig.setup.urdf):
+        found = f"{absent[0]}{f' and {len(absent) - 1} more meshes are' if absent[1:] else ' is'} absent"
+        print(f"warning: {found}. Only RViz needs meshes.", file=sys.stderr)
     return f"{task.summary} at {1 / rig.dt:g} Hz, with commands for {', '.join(rig.robot.inputs)}"
 
 

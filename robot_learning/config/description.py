@@ -1,6 +1,7 @@
 """Read URDF text from a URDF or xacro file, a ROS package, or a topic."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -61,3 +62,15 @@ def load_description(source: str, folder: Path, arguments: Mapping[str, str | bo
     else:
         raise FileNotFoundError(f"only the commands and the nodes read {source}. Use a run folder's config.yaml.")
     return ElementTree.tostring(root, encoding="unicode")
+
+
+def absent_meshes(urdf: str) -> list[str]:
+    """Return the meshes that a URDF names in a package, and that are not there."""
+    names = {mesh.get("filename", "") for mesh in ElementTree.fromstring(urdf).iter("mesh")}
+    absent = []
+    for name in sorted(name for name in names if name.startswith(PACKAGE)):
+        with suppress(FileNotFoundError):
+            if _in_package(name).is_file():
+                continue
+        absent.append(name)
+    return absent

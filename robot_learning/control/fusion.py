@@ -213,7 +213,7 @@ class Fusion:
         dynamics, n, ne = self._rig.dynamics, self._n, self._ne
         (nudged,) = dynamics.retract(belief.state, self._nudges[: ne + 1, :ne])
         moved, unsound = self._moved(nudged, period, command), self._unsound(belief.state)[0] * (command is not None)
-        if unsound.min() > 1 and not self._feels:  # In a skid the model would claim more grip than there is.
+        if self._doubt and unsound.min() > 1 and not self._feels:  # The model would claim more grip than there is.
             measured = self._rig.robot.measured_size
             moved[:, :measured] = self._moved(nudged, period, None)[:, :measured]
         F, push = np.eye(len(self._diffuse)), np.zeros((len(self._diffuse), n))

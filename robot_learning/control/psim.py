@@ -31,7 +31,7 @@ class PredictiveFilter:
     def __init__(self, weights: Mapping[str, Array]) -> None:
         self.weights, self._state = weights, np.zeros(weights["filter"].shape[1])
         self.familiar = False
-        """Whether the last observation was in the range of those that it learned from; beyond that it can be far off."""
+        """Whether the last observation was in the range that it learned from, beyond which it can be far off."""
 
     def update(self, observation: Array) -> Array:
         """Return the targets as now predicted: the hints of this step, then the readings of the next few."""

@@ -32,8 +32,9 @@ def smoothed(rig: Rig, version: Version, episode: Episode) -> Episode:
         if fusion.hear(reading) is not None:
             perception.record(reading.stamp, streams["sent"][len(steps)], streams["sliding"][len(steps)])
             steps.append(fusion.last_step)
-    if len(steps) != len(streams["stamp"]):
+    if len(steps) < len(streams["stamp"]) - 1:  # The step that closes an episode for lack of states has none.
         return episode
+    streams = episode.part(slice(len(steps))).streams | {"fault": streams["fault"][-len(steps) :]}
     states, best, n = streams["state"].copy(), steps[-1][1], len(rig.robot.coordinates)
     deviations = np.tile(np.sqrt(best.covariance.diagonal()[n : 2 * n]), (len(steps), 1))
     for k in reversed(range(len(steps) - 1)):

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from robot_learning.arrays import Array
@@ -17,7 +18,7 @@ class Motion(NamedTuple):
     angular: Array
 
 
-def heading(quaternion: Array) -> float:
+def heading(quaternion: Iterable[float]) -> float:
     """Return the yaw of the body's x axis [rad]."""
     x, y, z, w = quaternion
     return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robot_learning.arrays import Array
 from robot_learning.control.following import Following, Goal, Outcome
-from robot_learning.control.formats import read_quantity, stamp_of
+from robot_learning.control.formats import stamp_of
 from robot_learning.errors import InputError
 from robot_learning.records.reference import Waypoints
 from robot_learning.robots.vehicle import Vehicle, heading
 from robot_learning.ros.base import BaseNode
 from robot_learning.ros.states import doubles, interface
 
-MOST_POINTS = 20_000
+MOST_POINTS = 5000
 """Unpacking more would keep the expert silent for too long."""
 REPORT_PERIOD = 0.05
 
@@ -46,14 +47,12 @@ def trajectory_waypoints(message: JointTrajectory, now: float) -> Waypoints:
 
 def path_waypoints(message: Path, frame: str) -> Waypoints:
     """Nothing here transforms between frames."""
-    if len(message.poses) > MOST_POINTS // 10:
-        raise InputError(f"it has {len(message.poses)} poses, and the limit is {MOST_POINTS // 10}")
+    if len(message.poses) > MOST_POINTS // 2:
+        raise InputError(f"it has {len(message.poses)} poses, and the limit is {MOST_POINTS // 2}")
     if message.header.frame_id not in ("", frame):
         raise InputError(f"it is in the frame `{message.header.frame_id}`, and the robot's poses in `{frame}`")
-    rows = [
-        [*read_quantity(pose, "pose", "position"), heading(read_quantity(pose, "pose", "orientation"))]
-        for pose in message.poses
-    ]
+    read = attrgetter(*(f"pose.position.{axis}" for axis in "xyz"), *(f"pose.orientation.{axis}" for axis in "xyzw"))
+    rows = [[*own[:3], heading(own[3:])] for own in map(read, message.poses)]
     stamps = np.array([stamp_of(pose) for pose in message.poses])
     return Waypoints([], stamps - stamps[:1], np.array(rows))
 

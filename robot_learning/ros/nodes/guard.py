@@ -152,7 +152,7 @@ class GuardNode(BaseNode):
 
     def _start(self) -> tuple[bool, str]:
         if self._guard.running or self._taking_over:
-            return True, "Started."
+            return True, "Started." + " Waiting for the controller manager." * self._taking_over
         refusal, warnings = self._checks()
         if refusal := refusal or self._guard.start():
             return False, f"Not started: {refusal}."

@@ -9,7 +9,9 @@ from robot_learning.config.loading import Setup
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
+from robot_learning.learning.memory import liveliness
 from robot_learning.learning.smoothing import smoothed
+from robot_learning.records.episode import Episode
 from robot_learning.records.update import Update
 from robot_learning.runs.run import Run
 from robot_learning.runs.writer import RunWriter, check_resume
@@ -30,6 +32,14 @@ def _read(rig: Rig, path: Path) -> Log:
     return checked(rig, read_csv(rig, path))
 
 
+def _with_states(rig: Rig, log: Log, episode: Episode) -> Episode:
+    if log.readings is None:
+        return episode
+    if (fused := smoothed(rig, first_version(rig), episode)) is episode:
+        raise InputError(f"{log.path}: its sensors cannot be fused. Check their `noise` and mounting in the config.")
+    return replace(fused, liveliness=liveliness(rig, fused.streams["state"]))
+
+
 def _refit(run: RunWriter, again: bool) -> Update:
     from robot_learning.methods.build import build_learner
 
@@ -43,6 +53,8 @@ def _refit(run: RunWriter, again: bool) -> Update:
 def import_logs(setup: Setup, paths: Sequence[Path], folder: Path, say: Callable[[str], None]) -> Update:
     """Return the decision after the logs. All are read and checked before the run is touched."""
     rig = Rig(setup, Run(folder).origin if (folder / "run.json").exists() else "real")
+    if rig.config.learning.method in ("local_dpi", "robust_dpi", "daclyf"):
+        raise setup.error("learning.method", "fits no model of ours, so it has no use for logs. Use `dpi`.")
     build_task(rig)
     check_resume(folder, rig, None)
     logs = [_read(rig, path) for path in paths]
@@ -62,7 +74,7 @@ def import_logs(setup: Setup, paths: Sequence[Path], folder: Path, say: Callable
                 if (digest := episode.source.rpartition("#")[2]) not in known:
                     number, seconds = number + 1, seconds + episode.seconds
                     known.add(digest)
-                    run.add_episode(smoothed(rig, first_version(rig), replace(episode, number=number)))
+                    run.add_episode(_with_states(rig, log, replace(episode, number=number)))
             added = f"{seconds:.1f} s as episode {first}" + f" to {number}" * (number > first)
             say("; ".join([f"{log.path}: {added if seconds else 'already in the run'}", *log.notes]) + ".")
         del log

@@ -107,8 +107,9 @@ def checked(rig: Rig, log: Log) -> Log:
             f"{log.path}: has {len(log.stamps)} usable rows. {' '.join(f'{n}.' for n in log.notes)}".strip()
         )
     log = _at_the_rate(rig, log)
-    if log.readings is None:
-        _check_units(rig, log)
+    if log.readings is not None:  # The filter takes no two steps within half a period.
+        return log.rows(np.abs(np.diff(log.stamps, prepend=-np.inf)) >= rig.dt / 2)
+    _check_units(rig, log)
     return log
 
 
