@@ -170,7 +170,7 @@ def test_episodes_follow_one_another_with_nobody_to_put_the_robot_back(bundled_r
     """As over ROS. The version is the unlearned one, whose episodes end furthest from rest."""
     rig = bundled_run(name).rig
     task, loop, tick = build_task(rig), Loop(rig, nominal_version(rig)), 0
-    recorder = Recorder(rig, loop.expert, task)
+    recorder = Recorder(rig, loop.expert, task, loop.guard.stop)
     with closing(build_plant(rig.setup, rig.robot, seed)) as plant:
         plant.reset(task.start, np.random.default_rng(0))
         for episode in (1, 2):

@@ -12,7 +12,7 @@ from robot_learning.files import write_atomically
 from robot_learning.records.update import Update
 from robot_learning.ros.description import fetch_description
 from robot_learning.runs.run import Run
-from robot_learning.workflows.summary import learned
+from robot_learning.workflows.summary import happened, learned, lesson_name
 
 
 def init(arguments: Namespace) -> None:
@@ -58,24 +58,26 @@ def import_(arguments: Namespace) -> None:
     from robot_learning.workflows.logs.importing import import_logs
 
     setup, folder = load_setup(arguments.config, fetch_description), arguments.run.expanduser()
-    update = import_logs(setup, [path.expanduser() for path in arguments.logs], folder, new_console(stderr=True).print)
+    paths, say = [path.expanduser() for path in arguments.logs], new_console(stderr=True).print
+    update = import_logs(setup, paths, folder, say, arguments.demonstration)
     _print_fit(Run(folder), update, arguments.json)
 
 
 def export(arguments: Namespace) -> None:
     from robot_learning.workflows.logs.exporting import export as write
 
-    write(Run(arguments.run), arguments.output.expanduser())
+    write(Run(arguments.run), arguments.output.expanduser(), arguments.episode, new_console(stderr=True).print)
     print(arguments.output)
 
 
 def episodes(arguments: Namespace) -> None:
     run, rows = Run(arguments.run), []
-    if arguments.exclude or arguments.include:
+    said = {name: getattr(arguments, name) for name in ("exclude", "include", "good", "bad", "prefer", "unmark")}
+    if any(said.values()):
         from robot_learning.workflows.logs.importing import select_episodes
 
-        new_console(stderr=True).print(select_episodes(run.folder, arguments.exclude, arguments.include).outcome)
-    excluded = run.excluded
+        new_console(stderr=True).print(select_episodes(run.folder, **said).outcome)
+    excluded, opinions = run.excluded, run.opinions
     for own in map(run.episode, run.episode_numbers):
         rows.append(
             {
@@ -86,13 +88,17 @@ def episodes(arguments: Namespace) -> None:
                 "fault": str(own.fault),
                 "source": own.source.rpartition(" #")[0],
                 "excluded": own.number in excluded,
+                "lesson": lesson_name(own),
+                "takeovers": len(own.takeovers),
+                "operator_seconds": round(own.operator_seconds, 3),
+                "opinion": opinions.of(own.number),
             }
         )
         if not arguments.json:
             ran = own.source.rpartition(" #")[0] or (
                 f"version {rows[-1]['version']}, error {1e3 * run.rig.rms_error(own):.3g} {run.rig.robot.error_unit}"
             )
-            marks = [f"stopped early ({own.fault})"] * bool(own.fault) + ["EXCLUDED"] * (own.number in excluded)
-            print(f"{own.number:4} {own.seconds:6.1f} s  {', '.join([ran, *marks])}")
+            marks = [lesson_name(own), *happened(own), opinions.of(own.number), "EXCLUDED" * (own.number in excluded)]
+            print(f"{own.number:4} {own.seconds:6.1f} s  {', '.join([ran, *filter(None, marks)])}")
     if arguments.json or not rows:
         print(json.dumps(rows, indent=1) if arguments.json else "No episodes yet.")

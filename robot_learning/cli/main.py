@@ -43,11 +43,17 @@ def build_parser() -> argparse.ArgumentParser:
     start = command("start", "online", "Let the running nodes move the robot.")
     stop = command("stop", "online", "Brake and hold the robot until `start`.")
     status = command("status", "online", "Show what the running nodes are doing.")
+    teleop = command("teleop", "online", "Take over with the keyboard, and see who is in control.")
+    perform = command("perform", "online", "Let the taught policy drive the running robot.")
     evaluate = command("evaluate", "offline", "Compare the learned controllers with tuned baselines.")
     report = command("report", "offline", "Write RUN/report.html.")
     import_ = command("import", "data", "Add rosbag2 bags or CSV logs to a run as episodes, and refit its model.")
-    export = command("export", "data", "Write a run's episodes as a bag, or its identified parameters as a URDF.")
-    episodes = command("episodes", "data", "List a run's episodes; exclude some from its fit, or take them back.")
+    export = command(
+        "export", "data", "Write a run's episodes as a bag, its parameters as a URDF, or one motion as a reference."
+    )
+    episodes = command(
+        "episodes", "data", "List a run's episodes; mark some, exclude some from its fit, or take them back."
+    )
 
     init.add_argument(
         "urdf", metavar="URDF", nargs="?", help="a URDF or xacro file, package://..., or /robot_description"
@@ -80,10 +86,21 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--use-sim-time", action="store_true", help="follow /clock")
     import_.add_argument("logs", metavar="LOG", type=Path, nargs="+", help="a bag's folder or file, or a CSV file")
     import_.add_argument("--run", type=Path, required=True, help="the run folder, new or to add to")
-    export.add_argument("-o", "--output", type=Path, required=True, help="NAME.urdf, or a folder for the bag")
-    for flag, text in (("--exclude", "keep these, and no longer fit them"), ("--include", "fit these again")):
+    export.add_argument("-o", "--output", type=Path, required=True, help="NAME.urdf, NAME.csv, or a bag's folder")
+    export.add_argument("--episode", type=_at_least(1), metavar="N", help="for NAME.csv (default: the last)")
+    import_.add_argument("--demonstration", action="store_true", help="they show what to do; commands are not needed")
+    episodes.add_argument(
+        "--prefer", type=_at_least(1), nargs=2, action="append", default=[], metavar=("BETTER", "WORSE")
+    )
+    for flag, text in (
+        ("--exclude", "keep these, and no longer learn from them"),
+        ("--include", "learn from these again"),
+        ("--good", "the robot did these as it should"),
+        ("--bad", "it did not"),
+        ("--unmark", "forget what was said of these"),
+    ):
         episodes.add_argument(flag, type=_at_least(1), nargs="+", action="extend", default=[], metavar="N", help=text)
-    for own in (up, check, start, stop, status):
+    for own in (up, check, start, stop, status, teleop, perform):
         own.add_argument("--namespace", default=DEFAULT_NAMESPACE, help="of the nodes (default: %(default)s)")
     for own in (evaluate, report, export, episodes):
         own.add_argument("run", metavar="RUN", type=Path, help="a run folder")

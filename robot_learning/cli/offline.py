@@ -16,6 +16,7 @@ from robot_learning.config.loading import load_setup
 from robot_learning.control.fusion import check_sensors
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
+from robot_learning.control.teachers import build_teacher
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
 from robot_learning.robots.custom import import_name
@@ -24,7 +25,7 @@ from robot_learning.runs.run import Run
 from robot_learning.runs.writer import check_resume
 from robot_learning.tasks.build import build_task
 from robot_learning.workflows import evaluate as evaluation
-from robot_learning.workflows.summary import certified, episode_line, learned, meaning, verdict
+from robot_learning.workflows.summary import certified, episode_line, learned, meaning, taught, verdict
 
 
 def new_console(stderr: bool) -> Console:
@@ -47,7 +48,7 @@ def load_rig(config: str | Path) -> Rig:
 def validate(rig: Rig) -> str:
     """Return what a config asks for, or raise if that cannot be done."""
     task = build_task(rig)
-    first_version(rig)
+    build_teacher(rig, first_version(rig))
     check_sensors(rig)
     if absent := rig.setup.urdf and absent_meshes(rig.setup.urdf):
         found = f"{absent[0]}{f' and {len(absent) - 1} more meshes are' if absent[1:] else ' is'} absent"
@@ -64,7 +65,7 @@ def check(arguments: Namespace) -> int:
 def train(arguments: Namespace) -> None:
     validate(rig := load_rig(arguments.config))
     check_resume(arguments.run, rig, arguments.seed)
-    total = arguments.episodes or rig.config.learning.episodes
+    total = arguments.episodes or rig.config.episodes
     with _progress() as (show, console):
         show("Preparing (the first use of a robot compiles its model)")
         from robot_learning.workflows.train import train as learn
@@ -109,7 +110,7 @@ def evaluate(arguments: Namespace) -> None:
     if figures["controllers"]:
         new_console(stderr=False).print(table)
     print(f"{verdict(run.rig, figures)}\nLearned: {learned(run.rig, run.version(figures['version']))}.")
-    print(certified(run.rig, figures["certificate"]))
+    print(certified(run.rig, figures["certificate"]), *taught(run.rig, figures["teaching"]), sep="\n")
 
 
 def report(arguments: Namespace) -> None:

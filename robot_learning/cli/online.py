@@ -37,14 +37,18 @@ def check_live(arguments: Namespace) -> int:
 
 
 def start(arguments: Namespace) -> None:
-    """Call the guard's service that has the command's name."""
+    """Call the service that has the command's name."""
     success, message = _ros_module("client").call(checked_namespace(arguments.namespace), arguments.command)
     if not success:
         raise RunError(message)
     print(message)
 
 
-stop = start
+stop = perform = start
+
+
+def teleop(arguments: Namespace) -> None:
+    _ros_module("keyboard").teleop(checked_namespace(arguments.namespace))
 
 
 def status(arguments: Namespace) -> None:

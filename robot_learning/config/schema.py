@@ -25,6 +25,7 @@ from robot_learning.config.fields import (
     ordered,
 )
 from robot_learning.config.kinds import checked_kind, family, kinds_of, only
+from robot_learning.config.operating import TeachingSection, TeleopSection
 from robot_learning.config.wiring import LogSection, PerceptionSection, RosSection
 
 MAX_DELAY = 0.05
@@ -264,6 +265,11 @@ class SimSection(Section):
     parameter_error: Annotated[NonNegative, only("segway", "class")] = Field(
         default=0.1, lt=1, description="The most that each parameter is off, as a share of it."
     )
+    operator: Annotated[bool, only("arm", "helicopter", "car")] = Field(
+        default=False,
+        description="Whether under `train` a scripted operator has the pad, and wants the robot to keep out of a "
+        "zone on its way. It also stands in for `teaching.teacher: person`.",
+    )
     unmodelled: Annotated[Draw, only("arm", "helicopter")] = Field(
         default=(0.01, 0.03),
         description="What no parameter explains. An arm's is a smooth torque, as a share of the torque scale. "
@@ -284,10 +290,17 @@ class Config(Section):
     task: TaskSection = TaskSection()
     control: ControlSection = ControlSection()
     learning: LearningSection = LearningSection()
+    teaching: TeachingSection = TeachingSection()
+    teleop: TeleopSection = TeleopSection()
     ros: RosSection = RosSection()
     perception: PerceptionSection = PerceptionSection()
     log: LogSection | None = None
     sim: SimSection = SimSection()
+
+    @property
+    def episodes(self) -> int:
+        """Those that learn the model, and the lessons after them."""
+        return self.learning.episodes + self.teaching.lessons
 
     def applicable(self) -> dict[str, Any]:
         """Return every key that this kind of robot has, as plain data."""

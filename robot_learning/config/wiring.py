@@ -132,4 +132,4 @@ class LogSection(Section):
     time: str = Field(description="Stamps [s].")
     position: list[str] = Field(description="Joint positions, or a vehicle's pose.")
     velocity: list[str] = Field(default=[], description="Their rates. Without them, joints' are differenced.")
-    command: list[str] = Field(description="Commands, as they were applied.")
+    command: list[str] = Field(default=[], description="Commands, as they were applied. A demonstration needs none.")

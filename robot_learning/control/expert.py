@@ -9,6 +9,7 @@ back to it. For any other, iLQR is the governor that makes the reference.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -52,6 +53,10 @@ class Expert:
         self.failure = ""
         """Why the last solve failed, if it did."""
         self._noise: Array | None = None
+        self.since = -math.inf
+        """The stamp of the pilot's step that the target goes on from."""
+        self.cue: Callable[[Estimate], tuple[float, Array, Array]] | None = None
+        """In a lesson, what gives the law's last fields."""
         self.planned = rig.robot.home[None]
         """The states that it last meant the robot to pass through."""
         self._value = np.zeros((rig.robot.error_size,) * 2)
@@ -117,6 +122,8 @@ class Expert:
             self._value,
             *self._window(target, estimate.stamp),
             self._noise_from(round((estimate.stamp - target.start) / rig.dt)),
+            self.since,
+            *(self.cue(estimate) if self.cue else ()),
         )
 
     def _window(self, motion: Reference, stamp: float) -> tuple[float, Array]:

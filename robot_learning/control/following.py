@@ -15,7 +15,7 @@ from robot_learning.control.expert import Expert
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.errors import InputError
-from robot_learning.records.messages import Fault, Step
+from robot_learning.records.messages import Controller, Fault, Step
 from robot_learning.records.reference import Reference, Waypoints
 
 LEAD = 0.1
@@ -82,7 +82,8 @@ class Following:
         names = self._rig.robot.deviations
         named = [*goal.waypoints.names, *goal.path_tolerances, *goal.goal_tolerances]
         if not (self._last and self._last.driven):
-            refusal = "the robot is not started; call `start`"
+            held = self._last and self._last.controller != Controller.HOLD
+            refusal = "the robot is in a person's hands" if held else "the robot is not started; call `start`"
         if unknown := [name for name in named if name not in names]:
             goal.outcome, goal.reason = Outcome.INVALID_JOINTS, f"`{unknown[0]}` is not one of: {', '.join(names)}"
         elif refusal:
@@ -162,7 +163,8 @@ class Following:
         if not goal or goal.outcome is not None:
             return
         if not step.driven:
-            self._finish(Outcome.PATH_TOLERANCE_VIOLATED, f"the guard stopped the robot: {Fault(step.fault)}")
+            why = f"the guard stopped the robot: {Fault(step.fault)}" if step.fault else "a person has the robot"
+            self._finish(Outcome.PATH_TOLERANCE_VIOLATED, why)
         elif self._preparing:
             if self._preparing.done():
                 self._begin(goal, self._preparing, step.stamp)

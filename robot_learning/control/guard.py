@@ -1,4 +1,4 @@
-"""The only source of robot commands: the policy, else the expert, else a stop.
+"""The only source of robot commands: a person, else the policy, else the expert, else a stop.
 
 The guard estimates the state itself as well, so it can stop the robot with every other node dead.
 A stop is latched until `start`.
@@ -14,7 +14,8 @@ from robot_learning.control.monitor import Multiplexer, StallMonitor
 from robot_learning.control.output import Choice, build_output
 from robot_learning.control.perception import Perception
 from robot_learning.control.rig import Rig, Tracking
-from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Step
+from robot_learning.control.takeover import Takeover
+from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Step, Wish
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 
@@ -32,6 +33,7 @@ class Guard:
         self._own, self._output = Perception(rig, version), build_output(rig, version)
         self.fusion = build_fusion(rig, self._own)
         self._monitor, self._multiplexer = StallMonitor(rig), Multiplexer(rig)
+        self._takeover = Takeover(rig, version)
         self.engaged = self.running = False
         """Whether it sends commands at all, and whether they are the expert's and the policy's."""
         self.fault = Fault.NONE
@@ -60,6 +62,17 @@ class Guard:
         if isinstance(message, Law) and message.version == self.version.number:
             self._law = message
 
+    def hear_wish(self, wish: Wish) -> None:
+        """Take the pad's latest word. It acts on the next step."""
+        self._takeover.hear(self._stamp, wish)
+        if wish.fault:
+            self.stop(Fault(wish.fault))
+
+    @property
+    def wish(self) -> Wish:
+        """That word, unless it is stale."""
+        return self._takeover.wish(self._stamp)
+
     def hear_applied(self, command: Array) -> None:
         """Take the command that a multiplexer downstream has passed on."""
         self._multiplexer.hear(self._stamp, command)
@@ -80,6 +93,7 @@ class Guard:
             self.version, self._pending = self._pending, None
             self._own.adopt(self.version)
             self._output.use(self.version)
+            self._takeover.adopt(self.version)
             self._monitor.rebase()
             self.hear(self._heard[Law])
         self._period, self._blind_for = stamp - self._stamp, 0.0
@@ -141,9 +155,14 @@ class Guard:
     def start(self) -> str:
         """Hand control to the expert and the policy, or return the refusal."""
         if not (refusal := self.refusal()):
+            self._takeover.reset(self._stamp)
             self.engaged, self.running, self.fault = True, True, Fault.NONE
             self._ignored, self._stalled, self._trusted = False, False, None
         return refusal
+
+    def resume(self) -> None:
+        """Let a running robot go on after a twist has had it."""
+        self._takeover.resume()
 
     def stop(self, fault: Fault) -> None:
         """Brake and hold until `start`."""
@@ -160,10 +179,13 @@ class Guard:
             self.stop(Fault.OVERRIDDEN)
         elif self.fusion and self.fusion.lost:
             self.stop(Fault.PERCEPTION_LOST)
-        elif self.running and (fault := Fault.LIMIT_BROKEN if self._outside() else self._silent()):
+        elif self.running and (
+            fault := Fault.LIMIT_BROKEN if self._outside() else self._takeover.fault(stamp) or self._silent()
+        ):
             self.stop(fault)
         # The first command ever sent is the holding one.
-        choice = self._follow(self._law) if self.running and self._law and self._output.sent is not None else None
+        choice = self._choose(self._law) if self.running and self._law and self._output.sent is not None else None
+        motion, doubt = self._takeover.record(bool(choice))
         unheeded = self._ignored or self._stalled or theirs is not None
         choice = choice or self._output.brake(self._estimate, self._period, unheeded)
         sliding, desired = choice.context[-rig.robot.rate_size :], choice.target.sample(stamp, 1)[0]
@@ -191,6 +213,8 @@ class Guard:
             sent=applied,
             sliding=sliding,
             readings=self.fusion.readings if self.fusion else np.zeros(0),
+            motion=motion,
+            doubt=doubt,
         )
 
     @property
@@ -210,7 +234,7 @@ class Guard:
 
     def closing(self, last: Step) -> Step | None:
         """Return a step that tells the others of a stop for lack of states, which no measurement will."""
-        if self.running or not last.driven:
+        if self.running or last.controller == Controller.HOLD:
             return None
         self._steps += 1
         fault, stamp = int(self.fault), last.stamp + self._rig.dt
@@ -228,13 +252,26 @@ class Guard:
             worst = max(worst, np.abs(self._output.difference(state, target.sample(time, 1)[0])[0][tracked]).max())
         return bool(worst > rig.config.control.abort_error)
 
+    def _choose(self, law: Law) -> Choice | None:
+        """Return the pilot's step if it has the robot, and else the law's; None after stopping."""
+        proposal, estimate = self._heard[Proposal], self._estimate
+        assert isinstance(proposal, Proposal)
+        if not (steered := self._takeover.steer(estimate, self._period, law, proposal)):
+            return self._follow(law)
+        controller, motion = steered
+        (error,) = self._output.difference(estimate.state, motion.states[-2])
+        if not np.abs(error[self._rig.robot.tracked]).max() <= self._rig.config.control.abort_error:
+            self.stop(Fault.ERROR_TOO_LARGE)
+            return None
+        return self._output.steer(motion, estimate, controller, self._period)
+
     def _follow(self, law: Law) -> Choice | None:
         """Return the expert's command, blended with the policy's behind the filter; None after stopping."""
         rig, output, heard, proposal = self._rig, self._output, self._fresh(Estimate), self._fresh(Proposal)
         estimate = heard if isinstance(heard, Estimate) else self._estimate
         time, target = self._stamp + self.version.delay, Reference(law.target, rig.dt, law.target_start)
         reference = Reference(law.reference, rig.dt, law.reference_start)
-        now, following = reference.sample(time, 2)
+        now, following = self._takeover.course = reference.sample(time, 2)
         tracking = Tracking(*output.track(estimate.state, now, following, estimate.disturbance))
         error, context = tracking.error, tracking.context.copy()
         knot = min(max(round((self._stamp - law.stamp) / rig.dt), 0), len(law.gains) - 1)

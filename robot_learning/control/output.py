@@ -110,15 +110,22 @@ class Output:
             self._hold = self._hold if np.abs(error[rig.robot.tracked]).max() <= rig.config.control.tube else None
         if ignored or not self._hold:
             self._hold = Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt, time)
-        now, following, control = *self._hold.sample(time, 2), self._version.control
+        return self._send(self._keep_to(self._hold, estimate, Controller.HOLD), estimate)
+
+    def _keep_to(self, motion: Reference, estimate: Estimate, controller: Controller) -> Choice:
+        """Return the command that follows a motion of the guard's own, on the cautious gains."""
+        (now, following), control = motion.sample(estimate.stamp + self._version.delay, 2), self._version.control
         # Without a motor for each coordinate no feed-forward is exact, so lean against what it leaves: all along a
-        # vehicle's stop, which is long and smooth, and otherwise only at its end.
-        first, second = (now, following) if rig.robot.lags else (self._hold.states[-1],) * 2
+        # vehicle's motion, which is long and smooth, and otherwise only at its end.
+        first, second = (now, following) if self._rig.robot.lags else (motion.states[-1],) * 2
         trim = control["hold_trim"] @ self._slip(first, second, estimate.disturbance) if "hold_trim" in control else 0.0
         tracking = Tracking(*self.track(estimate.state, now, following, estimate.disturbance))
         asked = tracking.feedforward + trim + tracking.demand @ (control["hold_gains"] @ tracking.error)
-        command = self.bounded(asked, tracking.feedforward)
-        return self._send(Choice(Controller.HOLD, self._hold, asked, command, tracking.context.copy()), estimate)
+        return Choice(controller, motion, asked, self.bounded(asked, tracking.feedforward), tracking.context.copy())
+
+    def steer(self, motion: Reference, estimate: Estimate, controller: Controller, elapsed: float) -> Choice:
+        """Return the next step of a pilot's motion."""
+        return self.follow(self._keep_to(motion, estimate, controller), estimate, motion, elapsed)
 
     def blind(self, estimate: Estimate, silence: float, elapsed: float) -> Array:
         """Return the stop's command without feedback, `silence` seconds after the last estimate."""

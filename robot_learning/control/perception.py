@@ -11,6 +11,7 @@ from numba import njit
 
 from robot_learning.arrays import Array
 from robot_learning.config.schema import MAX_DELAY
+from robot_learning.control.features import Features
 from robot_learning.control.inertia import new_memory, update_inertia
 from robot_learning.control.rig import Rig
 from robot_learning.kernels.kernel import BoundKernel
@@ -51,7 +52,7 @@ class Perception:
         self._needed = math.ceil(2 * MAX_DELAY / rig.dt + LONGEST_GAP) + 4
         self._stamps = np.zeros(8 * self._needed)
         self._sent = np.zeros((8 * self._needed, robot.input_size + robot.rate_size))
-        self._difference = rig.dynamics.difference.bind()
+        self._difference, self.features = rig.dynamics.difference.bind(), Features(rig)
         self._forget()
         self.adopt(version)
         # A rehearsal, so that nothing compiles once the robot is moving.
@@ -146,4 +147,4 @@ class Perception:
             steps = math.ceil(delay / rig.dt - 0.25) or int(delay > 1e-5)
             predicted = _predict(*model, state, self._disturbance, stamp, delay, steps)
         self._stamp, self._state = stamp, state
-        return Estimate(stamp, self.version.number, predicted, self._disturbance)
+        return Estimate(stamp, self.version.number, predicted, self._disturbance, self.features.at(stamp))

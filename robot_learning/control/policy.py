@@ -18,7 +18,8 @@ from numpy.typing import ArrayLike
 from robot_learning.arrays import Array, checked
 from robot_learning.control.envelope import saturate
 from robot_learning.control.rig import Rig, Tracking
-from robot_learning.records.messages import Estimate, Law, Proposal
+from robot_learning.control.skill import Skill
+from robot_learning.records.messages import NOTHING, Estimate, Law, Proposal
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 
@@ -65,6 +66,8 @@ class Policy:
         self._rig, self._version, self._model = rig, version, rig.model(version)
         self._track = rig.dynamics.feedforward.bind(rig.timing, self._model.weights)
         self._limit = rig.robot.limits.input
+        self._skill = Skill(weights) if (weights := version.part("skill")) else None
+        self._decided, self._decision = (-1.0, 0.0), (NOTHING, 0.0)
         self.observation_size = 3 * rig.robot.state_size + len(rig.calm)
         self(np.concatenate([*[rig.robot.home] * 3, rig.calm]))  # Compiles.
         Reference(rig.robot.home[None], rig.dt).sample(0.0, 1)
@@ -99,4 +102,17 @@ class Policy:
             reference = Reference(law.target, self._rig.dt, law.target_start)
         now, following = reference.sample(estimate.stamp + self._model.delay, 2)
         tracking = Tracking(*self._track(estimate.state, now, following, estimate.disturbance))
-        return Proposal(estimate.stamp, estimate.version, self._command(tracking))
+        return Proposal(estimate.stamp, estimate.version, self._command(tracking), *self._taught(estimate, law))
+
+    def _taught(self, estimate: Estimate, law: Law) -> tuple[Array, float]:
+        """Return the taught policy's answer to the law's observation. Each law is one decision."""
+        skill, (time, stamp) = self._skill, self._decided
+        if not (skill and len(law.observation)):
+            self._decided, self._decision = (-1.0, 0.0), (NOTHING, 0.0)
+        elif law.stamp != stamp:
+            if not 0 <= time <= law.lesson:
+                skill.begin(self._rig.pilot.motion(estimate.state[None]))
+            motions, doubts = skill.act(law.observation[None], law.lesson)
+            self._decided = law.lesson, law.stamp
+            self._decision = motions[0], float(doubts[0] / skill.weights["usual_doubt"])
+        return self._decision

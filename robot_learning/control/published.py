@@ -10,6 +10,7 @@ from robot_learning.control.clf import ClfPolicy
 from robot_learning.control.design import SURPRISES, Noise, kalman_gains, nominal_version
 from robot_learning.control.policy import HIDDEN_UNITS, Policy
 from robot_learning.control.rig import Rig
+from robot_learning.control.teaching import check_teaching
 from robot_learning.records.version import Version
 from robot_learning.robots.jointed import Jointed
 from robot_learning.robots.model import Sensing
@@ -54,6 +55,7 @@ def _gaussian(rig: Rig, version: Version) -> Version:
 @lru_cache(maxsize=1)
 def first_version(rig: Rig) -> Version:
     """Return version 0, or raise if the method does not suit the robot and its task."""
+    check_teaching(rig)
     method, version, robot = rig.config.learning.method, nominal_version(rig), rig.robot
     if method in ("local_dpi", "robust_dpi"):
         return _gaussian(rig, version)

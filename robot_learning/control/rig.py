@@ -2,18 +2,22 @@
 
 import copy
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import casadi as ca
 import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.config.loading import Setup
 from robot_learning.errors import InputError
+from robot_learning.kernels.kernel import Kernel
 from robot_learning.records.episode import Episode, Origin
 from robot_learning.records.version import Version
-from robot_learning.robots.dynamics import Dynamics, control_timing
+from robot_learning.robots.dynamics import Dynamics, control_timing, tangent_jacobian
 from robot_learning.robots.model import Model, build_robot
+from robot_learning.robots.pilots import Pilot, build_pilot
 
 
 class Rig:
@@ -53,6 +57,35 @@ class Rig:
             )
         return Model(self.dynamics, self.robot.parameters.join(version.model), version.delay)
 
+    @cached_property
+    def steerable(self) -> bool:
+        """Whether a person, or a taught policy, can command this robot's motion."""
+        return self._pilot is not None
+
+    @cached_property
+    def _pilot(self) -> Pilot | None:
+        return build_pilot(self.robot, max(self.config.task.speed, self.config.teleop.speed))
+
+    @property
+    def pilot(self) -> Pilot:
+        """What turns motions into states, for a robot that is steerable."""
+        assert self._pilot
+        return self._pilot
+
+    def pilot_of(self, version: Version) -> Pilot:
+        """Return a pilot that knows what this version has learned."""
+        pilot = copy.copy(self.pilot)
+        pilot.adopt(None if version.probes else version.model)
+        return pilot
+
+    @cached_property
+    def places(self) -> Kernel:
+        """From states to the place of the tool or the vehicle [m], and its slopes along the coordinates."""
+        x = ca.SX.sym("x", self.robot.state_size)
+        place = self.robot.point(x, None)
+        slopes = tangent_jacobian(self.robot, place, x)[:, : len(self.robot.coordinates)]
+        return Kernel([x], [], [place, slopes], matrices=[1])
+
     @property
     def goal(self) -> Array | None:
         """The state to reach by any motion, if the task is of that sort."""
@@ -77,8 +110,11 @@ class Rig:
         return deviations if self.goal is None else deviations[-round(1 / self.dt) :]
 
     def rms_error(self, episode: Episode) -> float:
-        """Return an episode's measured tracking error, over all steps and coordinates."""
-        return float(np.sqrt(np.mean(self.deviations(episode.streams["state"], episode.streams["desired"]) ** 2)))
+        """Return an episode's measured tracking error, over all coordinates and all steps but a takeover's."""
+        own = episode.own
+        if episode.lesson and not np.ptp(episode.streams["desired"], axis=0).any():  # Of a reach, only its end counts.
+            own = np.arange(len(own)) >= len(own) - round(0.2 / self.dt)
+        return float(np.sqrt(np.mean(self.deviations(*(episode.streams[n][own] for n in ("state", "desired"))) ** 2)))
 
     def completed(self, measured: Array, lagged: Array) -> Array:
         """Return a measurement as a state, with the values that the inputs have reached, which no sensor gives."""

@@ -5,13 +5,31 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.control.course import Course
+from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.records.reference import Reference, Waypoints
+
+LESSON_PACE = 0.6
+"""A taught policy is no match for the expert, so its courses are at this share of the task's speed or grip."""
+
+
+def onward(distances: Array) -> int:
+    """Return the last of the places that are nearly the nearest: where a way doubles back, a person means to go on."""
+    return int(np.flatnonzero(distances <= 1.5 * distances.min())[-1])
+
+
+def ramped(count: int, steps: float) -> Array:
+    """Return places among `count` rows, a step apart, that gather speed smoothly from rest over `steps` steps."""
+    ramp = np.clip(np.arange(count + int(steps)) / steps, 0, 1)
+    places = np.cumsum(ramp**2 * (3 - 2 * ramp))
+    return np.r_[places[places < count - 1], count - 1]
 
 
 class Task(ABC):
     """Makes targets: motions from rest to rest. `weights` are a model's, for a task that is paced by what is known."""
 
+    _rig: Rig
     start: Array
     """The state, at rest, in which the first pass begins."""
     summary: str
@@ -21,6 +39,13 @@ class Task(ABC):
     """How many an evaluation needs."""
     settling = 1.0
     """How long an evaluation holds the start, unscored, so that integrators find the load [s]."""
+
+    rejoins_moving = False
+    """Whether `rejoin` takes a robot in motion."""
+    symmetric = False
+    """Whether its mirror image is the same task: a car that keeps to the middle of its track."""
+    style: Array | None = None
+    """The taught weights of each coordinate, by which it moves between two rests."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, weights: Array | None = None) -> Reference:
@@ -44,6 +69,30 @@ class Task(ABC):
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
         """Return the states of a user's motion, from the state `origin` to rest, or raise if it breaks a limit."""
         raise InputError("a robot with `task.goal` follows no motion")
+
+    def rejoin(self, origin: Array, ahead: Array, within: int, weights: Array) -> Array:
+        """Return states from `origin` onto the nearest of the first `within` of `ahead`, and on to their end.
+
+        There are none if the robot is past their end. Raise if there is no way.
+        """
+        raise InputError("this robot cannot rejoin its task")
+
+    def bent(self, states: Array, offsets: Array, weights: Array) -> Array:
+        """Return a pass with its tool or vehicle moved by `offsets` [m], slowed as need be; raise if none fits."""
+        raise InputError("this robot's passes cannot be bent")
+
+    def course(self, rng: np.random.Generator, rest: Array, weights: Array) -> Course:
+        """Return a lesson's course, from the state `rest`."""
+        states = self.episode(rng, rest, 0.0, False, weights, LESSON_PACE).states
+        return Course(self._rig, states, len(states) - 1)
+
+    def course_of(self, states: Array, weights: Array) -> Course:
+        """Return the course that a person's motion was along."""
+        return self.course(np.random.default_rng(0), states[0], weights)
+
+    def elsewhere(self, rng: np.random.Generator) -> "Task":
+        """Return the task in surroundings that training never had, where those are generated."""
+        return self
 
     def refusal(self, state: Array) -> str:
         """Return why no pass may begin from where the robot stands, with the remedy; or nothing."""

@@ -61,7 +61,8 @@ def halving_steps(rig: Rig, version: Version) -> int | None:
 def certify(run: Run, episodes: Sequence[Episode]) -> Certificate | None:
     """Certify from the first episode that a learned policy had alone, or the nearest before it that has a later one."""
     rig, n = run.rig, len(run.rig.robot.coordinates)
-    usable = [e for e in episodes[:-1] if e.streams["version"].min() and not e.fault]
+    episodes = [episode for episode in episodes if not episode.lesson]
+    usable = [e for e in episodes[:-1] if e.streams["version"].min() and not e.fault and e.own.all()]
     if not usable or rig.goal is not None:
         return None
     episode = next((e for e in usable if e.streams["trust"].max() == 1), usable[-1])
@@ -72,7 +73,7 @@ def certify(run: Run, episodes: Sequence[Episode]) -> Certificate | None:
     shortfall, tube = max(float((values[steps:] - DECAY * values[:-steps]).max()), 0.0), rig.config.control.tube
 
     def errors(episode: Episode) -> np.ndarray:
-        return np.abs(rig.deviations(episode.streams["state"], episode.streams["desired"])).max(axis=1)
+        return np.abs(rig.deviations(episode.streams["state"], episode.streams["desired"])).max(axis=1)[episode.own]
 
     # V is of the estimate and the reference. The error is of the measurement and the target, which adds to it.
     beyond = max(float((errors(episode) - tube * np.sqrt(values)).max()), 0.0)

@@ -14,7 +14,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse.linalg
 import torch
 
 from robot_learning.arrays import Array
@@ -23,6 +22,7 @@ from robot_learning.control.planner import Planner
 from robot_learning.control.policy import TRAINED, feedback
 from robot_learning.control.rig import Rig
 from robot_learning.learning.imagination import Practice, Rollouts, Scenes, imagine
+from robot_learning.learning.natural import natural_change
 from robot_learning.records.version import Version
 
 SCENES, VALIDATION_SCENES = 96, 32
@@ -30,7 +30,7 @@ SCENE_DURATION = 0.1
 """[s]. The terminal value stands for the rest."""
 KL_LIMIT = 0.1
 """Per step, with the Gaussian's temperature at the mean cost of a step."""
-CONJUGATE_GRADIENTS, DAMPING = 12, 1e-3
+DAMPING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -49,34 +49,10 @@ def natural_step(
         name: torch.tensor(value, dtype=torch.float32, requires_grad=name in TRAINED) for name, value in policy.items()
     }
     names = [name for name in TRAINED if name in policy]
-    trained, metric = [weights[name] for name in names], torch.tensor(curvatures / len(offsets), dtype=torch.float32)
     features, errors, demands = (torch.tensor(array, dtype=torch.float32) for array in inputs)
     commands = feedback(weights, features, errors, demands, torch.tanh)
-    # Jᵀ·probe is linear in the probe, so differentiating it again gives J·v without forming J.
-    probe = torch.zeros_like(commands, requires_grad=True)
-    transposed = torch.cat([part.ravel() for part in torch.autograd.grad(commands, trained, probe, create_graph=True)])
-
-    def pull_back(change: torch.Tensor) -> Array:
-        parts = torch.autograd.grad(commands, trained, (metric @ change[..., None])[..., 0], retain_graph=True)
-        return torch.cat([part.ravel() for part in parts]).double().numpy()
-
-    def fisher(vector: Array) -> Array:
-        return pull_back(
-            torch.autograd.grad(transposed, probe, torch.tensor(vector, dtype=torch.float32), retain_graph=True)[0]
-        )
-
-    descent = pull_back(torch.tensor(offsets, dtype=torch.float32))
-    if not descent.any():
-        return dict(policy)
-    damping = DAMPING * (descent @ fisher(descent)) / (descent @ descent)
-    damped = scipy.sparse.linalg.LinearOperator((len(descent),) * 2, lambda v: fisher(v) + damping * v, dtype=float)
-    step, _ = scipy.sparse.linalg.cg(damped, descent, maxiter=CONJUGATE_GRADIENTS)
-    step *= min(1.0, math.sqrt(limit / max(step @ fisher(step) / 2, 1e-30)))
-    parts = np.split(step, np.cumsum([policy[name].size for name in names])[:-1])
-    return {
-        **policy,
-        **{name: policy[name] + part.reshape(policy[name].shape) for name, part in zip(names, parts, strict=True)},
-    }
+    changes = natural_change(commands, [weights[name] for name in names], offsets, curvatures, limit, DAMPING)
+    return {**policy, **{name: policy[name] + change for name, change in zip(names, changes, strict=True)}}
 
 
 def improve_policy(rig: Rig, practice: Practice, version: Version, rng: np.random.Generator) -> Improvement:

@@ -4,6 +4,7 @@ The expert has the first episode. The policy's share of the command then grows w
 in which its version did no worse, and goes back to nothing with a rollback.
 """
 
+import zlib
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from robot_learning.arrays import Array
 from robot_learning.control.design import NOMINAL_BANDWIDTH, design_version, observer_gains, probing
 from robot_learning.control.policy import TRAINED
 from robot_learning.control.scoring import succeeded
@@ -19,6 +21,7 @@ from robot_learning.learning.dpi import improve_policy
 from robot_learning.learning.estimator import choose_gains, likeliest_gains, step_error
 from robot_learning.learning.fit import fit_model
 from robot_learning.learning.imagination import Practice
+from robot_learning.learning.interventions import has_evidence, learn_aversion
 from robot_learning.learning.memory import recent_episodes
 from robot_learning.learning.prediction import refine
 from robot_learning.learning.psim import learn_sensors
@@ -34,6 +37,8 @@ from robot_learning.runs.writer import RunWriter
 from robot_learning.tasks.build import build_task
 
 TRUST_STEP, SWING_OBSERVER, FUSED_OBSERVER = 0.5, 0.2, 0.1
+MOST_EVIDENCE, RECENT = 60, 3
+"""So many episodes with something to teach are used, however long the run; and so many of the last, for good steps."""
 
 
 class Learner:
@@ -74,11 +79,57 @@ class Learner:
         torch.set_num_threads(1)
         with threadpool_limits(1):
             update = Learner.decide(self, episode) if episode.source else self.decide(episode)
+            update = self._with_teaching(update, episode)
         imported = self.last.imported + (episode.number - self.last.episode) * bool(episode.source)
         update = replace(update, setbacks=self.last.setbacks + (update.decision == "rolled back"), imported=imported)
         self.run.add_update(update)
         self.last, self.version = update, self.run.version(update.version)
         return update
+
+    def teaches(self, episode: Episode) -> bool:
+        """Return whether an episode is evidence of what is wanted."""
+        return self.rig.steerable and self.rig.config.teaching.method == "eil" and has_evidence(episode)
+
+    def taught(self, update: Update, evidence: list[int], version: Version) -> dict[str, Array]:
+        """Return what those episodes teach, as a version holds it."""
+        opinions, recent = self.run.opinions, range(max(update.episode - RECENT, 0) + 1, update.episode + 1)
+        numbers = {*evidence, *recent, *sorted(opinions.episodes)[-MOST_EVIDENCE:]} - self.run.excluded
+        episodes = {
+            n: self.run.episode(n)
+            for n in sorted(numbers)
+            if n <= update.episode and not self.run.header(n).get("source")
+        }
+        aversion = learn_aversion(self.rig, episodes, opinions)
+        return {f"aversion/{name}": own for name, own in aversion._asdict().items()} if aversion else {}
+
+    def _with_teaching(self, update: Update, episode: Episode) -> Update:
+        """Put what is taught into the version that is to be in force. It outlasts a rollback of the model."""
+        run, new = self.run, range(self.last.episode + 1, episode.number)
+        found = (
+            [number for number in new if self.teaches(run.episode(number))]
+            if self.rig.config.teaching.method != "eil"
+            else []
+        )
+        evidence = [*self.last.evidence, *found, *[episode.number] * self.teaches(episode)][-MOST_EVIDENCE:]
+        update = replace(update, evidence=evidence, lessons=self.last.lessons + (episode.lesson and not episode.source))
+        if not (evidence and update.version):
+            return update
+        version, used = run.version(update.version), sorted(set(evidence) - run.excluded)
+        basis = np.array(zlib.crc32(repr((used, run.opinions, self.ready(update))).encode()))
+        if version.taught.get("basis") == basis:
+            return update
+        if (taught := self.version.taught).get("basis") != basis:
+            taught = self.taught(update, used, version) if used and self.ready(update) else {}
+            update = replace(
+                update, reason=update.reason + f"; taught by {len(used)} episode{'s' * (len(used) > 1)}" * bool(taught)
+            )
+        marks = {"basis": basis, "fitted_after": np.array(version.fitted_after)}
+        run.add_version(replace(version, number=update.episode, taught=taught | marks))
+        return replace(update, lineage=[*update.lineage[:-1], update.episode])
+
+    def ready(self, update: Update) -> bool:
+        """Return whether enough has been shown to learn from."""
+        return True
 
     def reconsider(self) -> Update:
         """Make the last decision again, as after an exclusion. Its version has run in no episode."""
@@ -89,6 +140,8 @@ class Learner:
     def decide(self, episode: Episode) -> Update:
         """Return what follows from an episode, having stored any new version."""
         rig, lineage, errors, trust = self.rig, self.last.lineage, self.last.errors, self.last.trust
+        if episode.lesson:
+            return Update(episode.number, "kept", "a lesson leaves the model as it is", lineage, errors, trust)
         missed = rig.goal is not None and not succeeded(rig, episode.streams["state"], episode.streams["desired"])
         # Until some version has reached the goal there is nothing to go back to, and every try is data.
         searching = missed and not any(errors)

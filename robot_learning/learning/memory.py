@@ -45,12 +45,13 @@ def recent_episodes(run: Run, number: int, lineage: Sequence[int]) -> list[Episo
     """Return the latest episodes up to `number`, after the one that gave the first learned version, and after logs."""
     excluded, episodes, logs = run.excluded, list[Episode](), list[int]()
     while number and (seconds := sum(episode.seconds for episode in episodes)) < MEMORY:
-        if number in excluded:
+        if number in excluded or run.header(number).get("demonstration"):
             pass
         elif run.header(number).get("source"):
             logs.insert(0, number)
         else:
             episodes.insert(0, run.episode(number))
         number -= 1
-    first = [run.episode(own) for own in lineage[1:2] if own <= number and own not in excluded]
+    fitted = [run.version(own).fitted_after for own in lineage[1:2]]
+    first = [run.episode(own) for own in fitted if own <= number and own not in excluded]
     return first + (_excerpts(run, logs, max(MEMORY - seconds, PROBING_MEMORY)) if logs else []) + episodes

@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.records.archive import pack, unpack
-from robot_learning.records.messages import Fault, Step
+from robot_learning.records.messages import Controller, Fault, Step
 
 Origin = Literal["simulated", "real"]
 
@@ -26,6 +26,8 @@ class Episode:
     """The log that it was imported from, if it was, and after ` #` a hash of its rows."""
     liveliness: float = 0.0
     """How much a log's episode moves, so that those worth fitting are found without reading all."""
+    demonstration: bool = False
+    """Whether a log shows what to do. The robot may have been guided by hand, so no model is fitted to it."""
 
     @classmethod
     def from_steps(cls, number: int, origin: Origin, dt: float, steps: Sequence[Step]) -> "Episode":
@@ -53,6 +55,27 @@ class Episode:
     def fault(self) -> Fault:
         """What cut it short, if anything did."""
         return Fault(int(self.streams["fault"][-1]))
+
+    @property
+    def lesson(self) -> bool:
+        """Whether it shows or practises what is taught."""
+        return self.demonstration or bool(np.size(self.streams.get("label", ())))
+
+    @property
+    def own(self) -> np.ndarray:
+        """For each step, whether the robot was at its task by itself; all of them if it never was."""
+        own = ~np.isin(self.streams["controller"], (Controller.PERSON, Controller.PAUSED, Controller.RETURNING))
+        return own if own.any() else ~own
+
+    @property
+    def takeovers(self) -> list[slice]:
+        """The stretches in which a person had the robot, through our pad or downstream of us."""
+        edges = np.flatnonzero(np.diff(self.streams["controller"] == Controller.PERSON, prepend=False, append=False))
+        return [] if self.source else [slice(*pair) for pair in edges.reshape(-1, 2).tolist()]
+
+    @property
+    def operator_seconds(self) -> float:
+        return self.dt * sum(one.stop - one.start for one in self.takeovers)
 
     @property
     def changed(self) -> np.ndarray:

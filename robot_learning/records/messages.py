@@ -3,7 +3,11 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from robot_learning.arrays import Array
+
+NOTHING = np.zeros(0)
 
 
 class Controller(IntEnum):
@@ -13,6 +17,13 @@ class Controller(IntEnum):
     EXPERT = 1
     POLICY = 2
     PERSON = 3
+    PAUSED = 4
+    """Braking, or at rest, until a person lets the robot go on."""
+    RETURNING = 5
+    """Braking after a takeover or a lesson, until the expert has a plan."""
+    TEACHER = 6
+    TAUGHT = 7
+    """In a lesson, the motion is the teacher's or the taught policy's."""
 
 
 class Fault(IntEnum):
@@ -35,6 +46,8 @@ class Fault(IntEnum):
     PERCEPTION_LOST = 14
     DISK_FAILED = 15
     LOAD_CHANGED = 16
+    STOP_BUTTON = 17
+    PAD_SILENT = 18
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")
@@ -66,6 +79,8 @@ class Estimate(NamedTuple):
     version: int
     state: Array
     disturbance: Array
+    features: Array = NOTHING
+    """Of the sensors that a taught policy sees; none while one is silent."""
 
 
 class Law(NamedTuple):
@@ -86,6 +101,13 @@ class Law(NamedTuple):
     target_start: float
     target: Array  # (rows, state_size)
     noise: Array  # (N, 2, m), or no rows; exploration adds noise[k, 0] + |u|·noise[k, 1] to the command u
+    since: float = -np.inf
+    """The stamp of the last step on the way back from a pilot that the plan goes on from."""
+    lesson: float = -1.0
+    """How long a lesson has run [s], if one is running. The pilot then has the robot."""
+    observation: Array = NOTHING
+    motion: Array = NOTHING
+    """The teacher's, if it is to drive; else the taught policy answers the observation."""
 
 
 class Proposal(NamedTuple):
@@ -94,6 +116,41 @@ class Proposal(NamedTuple):
     stamp: float
     version: int
     command: Array
+    motion: Array = NOTHING
+    doubt: float = 0.0
+    """In a lesson, the taught policy's latest motion, and its doubt as a share of that at which people took over."""
+
+
+class Hand(IntEnum):
+    """How a person is steering."""
+
+    NONE = 0
+    STICKS = 1
+    TWIST = 2
+    """A twist has no button to let go of, so after one the robot waits for `start`."""
+
+
+class Wish(NamedTuple):
+    """What the person at the pad wants. It is repeated, so that its absence means something."""
+
+    hand: int = 0
+    enabled: int = 0
+    motion: Array = NOTHING
+    twist: Array = NOTHING
+    """Of an arm's tool, in place of a motion."""
+    fault: int = 0
+    resumes: int = 0
+    """How often `resume` has been pressed."""
+    pad: int = 0
+    """Whether one is heard, in the config's layout."""
+
+
+class Mark(IntEnum):
+    """An operator's word on an episode."""
+
+    GOOD = 1
+    BAD = 2
+    DISCARD = 3
 
 
 class Step(NamedTuple):
@@ -117,6 +174,12 @@ class Step(NamedTuple):
     """The signs of the rates that the feed-forward assumed."""
     readings: Array
     """What `perception.sensors` gave since the last step."""
+    motion: Array = NOTHING
+    """What the pilot was given; NaN while it did not have the robot."""
+    doubt: float = 0.0
+    observation: Array = NOTHING
+    label: Array = NOTHING
+    """In a lesson's record, what the policy was shown and what the teacher would do; NaN between decisions."""
 
     @property
     def driven(self) -> bool:
@@ -130,6 +193,14 @@ class Halt(NamedTuple):
     fault: int
 
 
+class Errand(IntEnum):
+    """What an episode is for."""
+
+    PASS = 0
+    DEMONSTRATION = 1
+    ROUND = 2
+
+
 class Request(NamedTuple):
     """The learner's wish for an episode, of which it already holds the first `received` steps."""
 
@@ -138,6 +209,7 @@ class Request(NamedTuple):
     version: int
     trust: float
     received: int
+    errand: int = 0
 
 
 class Chunk(NamedTuple):

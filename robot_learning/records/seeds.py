@@ -15,6 +15,8 @@ class Stream(IntEnum):
     EVALUATION = 5
     DRIVER = 6
     SENSORS = 7
+    OPERATOR = 8
+    TEACHING = 9
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

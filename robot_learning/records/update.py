@@ -23,6 +23,10 @@ class Update:
     """The rollbacks so far."""
     imported: int = 0
     """How many of the episodes so far came from logs."""
+    lessons: int = 0
+    """How many were lessons."""
+    evidence: list[int] = field(default_factory=list)
+    """The latest episodes that have something to teach."""
 
     @property
     def done(self) -> int:

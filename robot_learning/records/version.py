@@ -1,7 +1,7 @@
 """What the learner gives the robot: numbers and a config hash, never code."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,17 @@ class Version:
     `hold_gains`, from error to acceleration; `estimator_gains`; `step_error`, the estimate's RMS surprise
     in one step; and what docs/run-folder.md lists for some robots and methods."""
     policy: dict[str, Array]
+    taught: dict[str, Array] = field(default_factory=dict)
+    """What a person or a teacher has added: a cost of places, a style, or a policy that commands motion."""
+
+    @property
+    def fitted_after(self) -> int:
+        """The episode after which its model was fitted."""
+        return int(self.taught.get("fitted_after", self.number))
+
+    def part(self, name: str) -> dict[str, Array]:
+        """Return the arrays that were taught under one name."""
+        return {key.removeprefix(f"{name}/"): own for key, own in self.taught.items() if key.startswith(f"{name}/")}
 
     @property
     def probes(self) -> bool:
@@ -40,7 +51,7 @@ class Version:
     @cached_property
     def fingerprint(self) -> bytes:
         """What tells it from another of the same number, as from another run."""
-        arrays = [own[name] for own in (self.model, self.policy) for name in sorted(own)]
+        arrays = [own[name] for own in (self.model, self.policy, self.taught) for name in sorted(own)]
         return hashlib.sha256(b"".join(np.asarray(a, float).tobytes() for a in (self.number, *arrays))).digest()
 
     @classmethod
@@ -48,7 +59,7 @@ class Version:
         return cls(**unpack(data))
 
     def to_bytes(self) -> bytes:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
         groups = {name: value for name, value in values.items() if isinstance(value, dict)}
         return pack({name: value for name, value in values.items() if name not in groups}, groups)
 

@@ -31,6 +31,8 @@ def unflatten(record: type[Record], vector: Array) -> Record:
     """Return the named tuple that was flattened; its arrays are views of `vector`."""
     values, at = [], 0
     for kind in _kinds(record):
+        if at == len(vector):  # A run folder's spool may be from before the last fields.
+            break
         number, at = vector.item(at), at + 1
         if kind in (int, float):
             values.append(kind(number))

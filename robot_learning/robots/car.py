@@ -113,14 +113,23 @@ class Car(Vehicle):
         """Return what to add to the drive input along `states` to brake with all that there is."""
         return np.full(len(states), -2 * self.limits.input[0])
 
+    def slip(self, curvatures: Array) -> Array:
+        """Return the angle from the body's axis to its course, on rigid tyres."""
+        return np.arcsin(np.clip(self._given["axles"][1] * curvatures, -0.9, 0.9))
+
+    def moving(self, points: Array, headings: Array, curvatures: Array, speeds: Array, accelerations: Array) -> Array:
+        """Return states that are turned and steered as a car with rigid tyres would be."""
+        slip = self.slip(curvatures)
+        steering = np.arctan(self.wheelbase * curvatures / np.cos(slip))
+        velocities, drive = (
+            (speeds * np.cos(headings), speeds * np.sin(headings)),
+            self.drive_for(accelerations, speeds),
+        )
+        return np.column_stack([points, headings - slip, *velocities, speeds * curvatures, drive, steering])
+
     def driving(self, points: Array, headings: Array, curvatures: Array, speeds: Array, dt: float) -> Array:
-        """Return states along a line, turned and steered as a car with rigid tyres would be."""
-        front, rear = self._given["axles"]
-        slip = np.arcsin(np.clip(rear * curvatures, -0.9, 0.9))
-        steering = np.arctan((front + rear) * curvatures / np.cos(slip))
-        velocities = speeds[:, None] * np.c_[np.cos(headings), np.sin(headings)]
-        drive = self.drive_for(np.gradient(speeds, dt), speeds)
-        return np.c_[points, headings - slip, velocities, speeds * curvatures, drive, steering]
+        """Return such states along a line, `dt` apart."""
+        return self.moving(points, headings, curvatures, speeds, np.gradient(speeds, dt))
 
     def imbalance(self, x: ca.SX, a: ca.SX, u: ca.SX, sliding: ca.SX, p: Mapping[str, ca.SX], step: Timing) -> ca.SX:
         (front, rear), velocity = ca.vertsplit(p["axles"]), _rotation(x[2]).T @ x[3:5]
@@ -234,7 +243,7 @@ class Car(Vehicle):
         times = np.minimum(dt * np.arange(int(stopping / dt) + 3), stopping)
         speeds = speed * (1 - times / max(stopping, 1e-9))
         distances = times * (speed + speeds) / 2
-        course, turns = state[2] + np.arcsin(self._given["axles"][1] * curvature), curvature * distances
+        course, turns = state[2] + self.slip(np.array(curvature)), curvature * distances
         chords = distances * np.sinc(turns / (2 * np.pi)) * np.exp(1j * (course + turns / 2))
         points = state[:2] + np.c_[chords.real, chords.imag]
         return self.driving(points, course + turns, np.full(len(times), curvature), speeds, dt)

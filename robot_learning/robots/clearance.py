@@ -136,13 +136,27 @@ class Clearance:
             return 0, ""
         return self._first(self._gaps(states), np.where(self._given, self._wanted, -np.inf))
 
+    def _needed(self, known: Array) -> Array:
+        """Return the least gaps, given some that are known to be free."""
+        # An arm that hangs below its root has no floor there.
+        relaxed = np.where(known < -self.radius, -np.inf, known - (1 - KEPT) * np.abs(known) - 1e-9)
+        return np.minimum(self._wanted, np.where(self._given, known - 1e-9, relaxed))
+
     def blocked(self, states: Array) -> str:
         """Return what a motion comes too near, unless it is no worse than at home and at the motion's two ends."""
         gaps = self._gaps(states)
-        known = np.minimum(self._gaps(self._home)[0], gaps[[0, -1]].min(axis=0))
-        # An arm that hangs below its root has no floor there.
-        relaxed = np.where(known < -self.radius, -np.inf, known - (1 - KEPT) * np.abs(known) - 1e-9)
-        return self._first(gaps, np.minimum(self._wanted, np.where(self._given, known - 1e-9, relaxed)))[1]
+        return self._first(gaps, self._needed(np.minimum(self._gaps(self._home)[0], gaps[[0, -1]].min(axis=0))))[1]
+
+    @cached_property
+    def _usual(self) -> Array:
+        return self._needed(self._gaps(self._home)[0])
+
+    def way(self, poses: Array, aims: Array) -> Array:
+        """Return the share of the way from each pose to its aim that is free, to first order. A way out always is."""
+        now, then = np.split(self._gaps(np.vstack([poses, aims])), 2)
+        return (
+            (np.maximum(now - self._usual, 0) / np.maximum(now - then, 1e-12) + (then >= now)).min(axis=1).clip(max=1)
+        )
 
     @cached_property
     def _bound(self) -> BoundKernel:

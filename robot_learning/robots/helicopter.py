@@ -109,16 +109,25 @@ class Helicopter(Vehicle):
         accelerations = gaussian_filter1d(np.gradient(velocities, dt, axis=0), 0.06 / dt, axis=0, mode="nearest")
         return self._along(positions, velocities, accelerations, yaws, dt)
 
-    def _along(self, positions: Array, velocities: Array, accelerations: Array, yaws: Array, dt: float) -> Array:
-        p, force = self.parameters.named(self.parameters.nominal), accelerations + GRAVITY * UP
-        # The least tilt from level, after the yaw; in this form no quaternion changes its sign along the path.
+    @staticmethod
+    def attitudes(accelerations: Array, yaws: Array) -> Rotation:
+        """Return the least tilt from level, after the yaw; in this form no quaternion changes its sign along a path."""
+        force = accelerations + GRAVITY * UP
         size = np.linalg.norm(force, axis=1)
         tilt = Rotation.from_quat(np.c_[-force[:, 1], force[:, 0], 0 * size, size + force[:, 2] + 1e-9])
-        attitudes = tilt * Rotation.from_quat(np.c_[0 * yaws, 0 * yaws, np.sin(yaws / 2), np.cos(yaws / 2)])
+        return tilt * Rotation.from_quat(np.c_[0 * yaws, 0 * yaws, np.sin(yaws / 2), np.cos(yaws / 2)])
+
+    def posed(self, positions: Array, velocities: Array, accelerations: Array, turns: Rotation, rates: Array) -> Array:
+        """Return states with the rotor that the given model would need."""
+        p, size = self.parameters.named(self.parameters.nominal), np.linalg.norm(accelerations + GRAVITY * UP, axis=1)
+        rotor = np.c_[(p["damping"] * rates - p["torque_bias"]) / p["gain"], (size - p["force_bias"][2]) / p["thrust"]]
+        return np.hstack([positions, turns.as_quat(), velocities, rates, rotor])
+
+    def _along(self, positions: Array, velocities: Array, accelerations: Array, yaws: Array, dt: float) -> Array:
+        attitudes = self.attitudes(accelerations, yaws)
         turns = (attitudes[:-1].inv() * attitudes[1:]).as_rotvec() / dt
         rates = (np.vstack([turns[:1], turns]) + np.vstack([turns, turns[-1:]])) / 2
-        rotor = np.c_[(p["damping"] * rates - p["torque_bias"]) / p["gain"], (size - p["force_bias"][2]) / p["thrust"]]
-        return np.hstack([positions, attitudes.as_quat(), velocities, rates, rotor])
+        return self.posed(positions, velocities, accelerations, attitudes, rates)
 
     @staticmethod
     def yaw(states: Array) -> Array:

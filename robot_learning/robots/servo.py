@@ -22,6 +22,8 @@ JERK_TIME = 0.02
 """By default the acceleration may reach its limit in this time [s]."""
 REVERSAL = 0.06
 """Friction changes its sign over about this speed [rad/s, or m/s]."""
+LEAST_INERTIA = 1e-4
+"""[s²]. Late commands can make the fit trade it for delay, and with none the model would answer within a step."""
 USUAL_STIFFNESS = 80.0**2
 """Of a servo, per unit of inertia [1/s²]."""
 
@@ -59,7 +61,8 @@ class ServoArm(Arm):
             }
         else:
             blocks |= {"servo_lag": Block.of(0.02 * ones, 0.03), "motor_gain": Block.of(ones, 0.05)}
-        cones = kept_positive(blocks, ["servo_lag", "servo_inertia" if position else "motor_gain"])
+        cones = kept_positive(blocks, ["servo_lag", *["motor_gain"] * (not position)])
+        cones += [Cone.above("servo_inertia", i, LEAST_INERTIA) for i in range(self.pose_size * position)]
         self.declare(blocks, cones + [Cone.above("friction", i, -2e-5) for i in range(self.pose_size)])
 
     def doubt(self, x: ca.SX) -> ca.SX:

@@ -12,6 +12,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray, String, UInt8MultiArray
+from std_srvs.srv import Trigger
 
 from robot_learning.arrays import Array
 from robot_learning.control.formats import stamp_of
@@ -157,6 +158,15 @@ class BaseNode(Node):
             assert fusion
             messages = SensorMessages(self.rig, i)
             self.create_subscription(messages.kind, topic, receiver(fusion, i, messages), STATES)
+
+    def serve(self, name: str, action: Callable[[], tuple[bool, str]]) -> None:
+        """Offer a `Trigger` whose answer is the action's success and words."""
+
+        def answer(_: Any, response: Any) -> Any:
+            response.success, response.message = action()
+            return response
+
+        self.create_service(Trigger, name, answer)
 
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         """Return the level, a summary and the figures for `/diagnostics`."""

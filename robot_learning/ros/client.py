@@ -19,7 +19,7 @@ LISTENING = 1.3
 
 
 @contextmanager
-def _node(namespace: str) -> Iterator[Any]:
+def command_node(namespace: str) -> Iterator[Any]:
     os.environ.update(dds_environment())
     rclpy.init(args=[])
     try:
@@ -33,8 +33,8 @@ def _absent(namespace: str) -> RunError:
 
 
 def call(namespace: str, service: str) -> tuple[bool, str]:
-    """Return the answer of one of the guard's services."""
-    with _node(namespace) as node:
+    """Return the answer of one of the nodes' services."""
+    with command_node(namespace) as node:
         client, end = node.create_client(Trigger, service), time.monotonic() + TIMEOUT
         # An answer is lost if the guard has not yet discovered this client. Asking again is harmless.
         while (left := end - time.monotonic()) > 0 and client.wait_for_service(timeout_sec=left):
@@ -45,6 +45,15 @@ def call(namespace: str, service: str) -> tuple[bool, str]:
     raise _absent(namespace)
 
 
+def statuses(message: DiagnosticArray, namespace: str) -> dict[str, dict[str, str]]:
+    """Return the summary and the figures of each of our nodes in a message."""
+    return {
+        own.name.rpartition("/")[2]: {"summary": own.message} | {pair.key: pair.value for pair in own.values}
+        for own in message.status
+        if own.name.rpartition("/")[0] == namespace.rstrip("/") and own.hardware_id in ("simulated", "real")
+    }
+
+
 def status(namespace: str) -> dict[str, dict[str, str]]:
     """Return each node's summary and figures."""
     nodes: dict[str, dict[str, str]] = {}
@@ -52,13 +61,11 @@ def status(namespace: str) -> dict[str, dict[str, str]]:
 
     def note(message: DiagnosticArray) -> None:
         nonlocal end
-        for own in message.status:
-            parent, _, name = own.name.rpartition("/")
-            if parent == namespace.rstrip("/") and own.hardware_id in ("simulated", "real"):
-                end = end if nodes else time.monotonic() + LISTENING
-                nodes[name] = {"summary": own.message} | {pair.key: pair.value for pair in own.values}
+        if found := statuses(message, namespace):
+            end = end if nodes else time.monotonic() + LISTENING
+            nodes.update(found)
 
-    with _node(namespace) as node:
+    with command_node(namespace) as node:
         node.create_subscription(DiagnosticArray, "/diagnostics", note, 50)
         while (now := time.monotonic()) < deadline:
             rclpy.spin_once(node, timeout_sec=0.1)

@@ -30,6 +30,7 @@ def launch_description(simulated: bool) -> LaunchDescription:
         "nodes": ("", "Start only these, comma-separated."),
         "seed": ("", "Draws the references and the simulated robot. Default: the run's, or 0."),
         "episodes": ("", "The run's total. Default: the config's."),
+        "teleop": ("true", "Start the node that hears the pad."),
         "use_sim_time": ("false", "Follow /clock, which our own simulator then publishes."),
     }
     if simulated:
@@ -47,6 +48,8 @@ def launch_description(simulated: bool) -> LaunchDescription:
             *(given.get(name, "").lower() in ("true", "1") for name in ("gui", "use_sim_time")),
         )
         commands = checked_commands(options, given["nodes"])
+        if given["teleop"].lower() in ("false", "0"):
+            commands.pop("teleop", None)
         special: dict[str, dict[str, Any]] = (
             {
                 "learner": {

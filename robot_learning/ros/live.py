@@ -3,6 +3,8 @@
 import os
 import time
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -10,13 +12,16 @@ from sensor_msgs.msg import Joy
 
 from robot_learning.arrays import Array
 from robot_learning.control.fusion import build_fusion
+from robot_learning.control.pad import misfit
 from robot_learning.control.perception import Perception
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
+from robot_learning.control.takeover import needs_enable
 from robot_learning.ros.base import LATEST, BaseNode
 from robot_learning.ros.driver import Driver
 from robot_learning.ros.loading import load_rig
 from robot_learning.ros.preflight import Finding, Preflight
+from robot_learning.ros.sights import KINDS, read_features, sight_topics
 from robot_learning.ros.table import Options
 
 DISCOVERY = 3.0
@@ -31,8 +36,14 @@ class _Probe(BaseNode):
         self.state: Array | None = None
         self._pad: Joy | None = None
         self.listen_for_states(self._on_state, fusion, self.preflight.note_message)
-        self.create_subscription(Joy, "/joy", lambda message: setattr(self, "_pad", message), LATEST)
+        self.create_subscription(Joy, rig.config.teleop.topic, lambda message: setattr(self, "_pad", message), LATEST)
+        self._sights = {self.driver_name(topic): False for topic in sight_topics(rig).values()}
+        for sensor, topic in zip(rig.config.teaching.sensors, self._sights, strict=True):
+            self.create_subscription(KINDS[sensor], topic, partial(self._on_sight, topic), LATEST)
         self.every(0.25, self.preflight.ask_driver)
+
+    def _on_sight(self, topic: str, message: Any) -> None:
+        self._sights[topic] = read_features(message) is not None
 
     def _on_state(self, stamp: float, state: Array) -> None:
         self.state = self.rig.completed(state, self.rig.robot.home[self.rig.robot.measured_size :])
@@ -48,14 +59,19 @@ class _Probe(BaseNode):
             robot.limits.violated(self.state) or (robot.clearance and robot.clearance.escaped(self.state))
         ):
             yield Finding("failure", "room", "the robot is outside its limits; move it inside them")
+        section = self.rig.config.teleop
         if self._pad is None:
-            yield Finding("note", "pad", "nothing comes on /joy; run `ros2 run joy game_controller_node` for a pad")
-        elif len(self._pad.axes) == 6 and len(self._pad.buttons) >= 15:
-            yield Finding("ok", "pad", "/joy has the layout of game_controller_node")
+            problem = f"nothing comes on {section.topic}; run `ros2 run joy game_controller_node` for a pad"
+            yield Finding("warning" if needs_enable(self.rig) else "note", "pad", problem)
+        elif problem := misfit(section, len(self._pad.axes), len(self._pad.buttons)):
+            yield Finding("warning", "pad", f"{section.topic} {problem}")
         else:
-            found = f"has {len(self._pad.axes)} axes and {len(self._pad.buttons)} buttons, as from joy_node"
-            remedy = "a resting trigger would read as a full stick; run game_controller_node instead"
-            yield Finding("warning", "pad", f"/joy {found}, where {remedy}")
+            yield Finding("ok", "pad", f"{section.topic} has the layout that the config says")
+        for topic, usable in self._sights.items():
+            problem = (
+                "is heard" if usable else "has given nothing usable; check its topic in `teaching`, and its encoding"
+            )
+            yield Finding("ok" if usable else "failure", "topics", f"{topic} {problem}")
 
 
 def check_live(options: Options, seconds: float) -> list[Finding]:

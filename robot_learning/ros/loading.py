@@ -4,6 +4,7 @@ from robot_learning.config.loading import load_setup
 from robot_learning.control.fusion import check_sensors
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
+from robot_learning.control.teachers import build_teacher
 from robot_learning.errors import InputError
 from robot_learning.ros.description import fetch_description
 from robot_learning.ros.driver import SWITCH, CommandMessages
@@ -38,7 +39,7 @@ def checked_commands(options: Options, subset: str) -> dict[str, list[str]]:
         require_display()
     rig = load_rig(options)
     build_task(rig)
-    first_version(rig)
+    build_teacher(rig, first_version(rig))
     check_sensors(rig)
     CommandMessages(rig)
     if rig.config.ros.holding_controller and not options.simulated:
@@ -47,7 +48,7 @@ def checked_commands(options: Options, subset: str) -> dict[str, list[str]]:
         check_resume(options.run, rig, options.seed)
     if "expert" in commands:
         RobotStore(options.run, rig).offer()
-    total = options.episodes or rig.config.learning.episodes
+    total = options.episodes or rig.config.episodes
     if not (subset or options.simulated) and Run.started(options.run) and Run(options.run).last_update().done >= total:
         del commands["learner"]
     return commands

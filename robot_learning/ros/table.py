@@ -9,13 +9,14 @@ from pathlib import Path
 
 from robot_learning.errors import InputError
 
-DEFAULT_NAMESPACE = "/robot_learning"
+DEFAULT_NAMESPACE, KEYBOARD_TOPIC = "/robot_learning", "keyboard"
 END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 NODES = {
     "guard": "GuardNode",
     "perception": "PerceptionNode",
     "expert": "ExpertNode",
     "policy": "PolicyNode",
+    "teleop": "TeleopNode",
     "learner": "LearnerNode",
     "sim": "SimNode",
 }

@@ -17,6 +17,7 @@ from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.records.archive import read_header
 from robot_learning.records.episode import Episode, Origin
+from robot_learning.records.opinions import Opinions
 from robot_learning.records.update import Update
 from robot_learning.records.version import Offer, Version
 from robot_learning.robots.model import Model
@@ -105,6 +106,11 @@ class Run:
         """The episodes that are kept, and not fitted."""
         exists = (self.folder / "excluded.json").exists()
         return self._read("excluded.json", lambda data: set(map(int, json.loads(data)))) if exists else set()
+
+    @property
+    def opinions(self) -> Opinions:
+        exists = (self.folder / "opinions.json").exists()
+        return self._read("opinions.json", Opinions.model_validate_json) if exists else Opinions()
 
     def version(self, number: int | None = None) -> Version:
         """Return a promoted version; by default the one in force."""

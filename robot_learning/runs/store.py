@@ -80,7 +80,7 @@ class RobotStore:
     def spool(self, episode: int, end: float, steps: list[Step], finished: bool) -> None:
         """Add what is new of an episode, if enough is."""
         first = self._written if episode == self._episode else 0
-        if len(steps) == first or (first and not finished and (len(steps) - first) * self._rig.dt < SYNC_PERIOD):
+        if len(steps) <= first or (first and not finished and (len(steps) - first) * self._rig.dt < SYNC_PERIOD):
             return
         self._episode, self._written, new = episode, len(steps), steps[first:]
         self.failure = self.failure if first else ""
@@ -89,8 +89,10 @@ class RobotStore:
             if first and self.failure:  # Steps after a hole would be out of step with the file.
                 return
             rows = np.array([flatten(step) for step in new])
-            with self._spool.open("ab" if first else "wb") as file:
-                file.write(np.array([] if first else [episode, end, rows.shape[1]]).tobytes() + rows.tobytes())
+            with self._spool.open("r+b" if first else "wb") as file:
+                file.write(np.array([episode, end, rows.shape[1]]).tobytes())  # A takeover moves the end.
+                file.seek(0, os.SEEK_END)
+                file.write(rows.tobytes())
                 file.flush()
                 os.fsync(file.fileno())
 

@@ -15,12 +15,16 @@ from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.files import PARTIAL_SUFFIX, write_atomically
 from robot_learning.records.episode import Episode
+from robot_learning.records.opinions import Opinions
 from robot_learning.records.update import Update
 from robot_learning.records.version import Version
 from robot_learning.runs.run import FORMAT, ROBOT_FOLDER, Manifest, Run
 
 LOCK = ".lock"
-FREE_TO_CHANGE = ("learning.episodes", "ros.", "log", "robot.urdf", "robot.xacro_arguments", "task.reference")
+FREE_TO_CHANGE = (
+    *("learning.episodes", "teaching.rounds", "teaching.scan_topic", "teaching.camera_topic", "teleop.", "ros.", "log"),
+    *("robot.urdf", "robot.xacro_arguments", "task.reference"),
+)
 """Keys that may differ on a resume. Of files, the contents count and not the paths."""
 
 
@@ -116,6 +120,9 @@ class RunWriter(Run):
     def exclude(self, numbers: set[int]) -> None:
         """Set which episodes are not fitted."""
         self._write("excluded.json", json.dumps(sorted(numbers)).encode())
+
+    def set_opinions(self, opinions: Opinions) -> None:
+        self._write("opinions.json", opinions.model_dump_json().encode())
 
     def close(self) -> None:
         self._lock.release()

@@ -1,18 +1,33 @@
 """A car's tasks: follow the centre line at one speed, or race on a line of its own. Both are paced by its grip."""
 
+import copy
+
 import numpy as np
 from numba import njit
+from scipy.interpolate import BPoly, CubicSpline
 from scipy.ndimage import gaussian_filter1d
+from scipy.spatial import KDTree
 
 from robot_learning.arrays import Array
+from robot_learning.control.course import Course
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
+from robot_learning.control.task import LESSON_PACE, Task
 from robot_learning.errors import InputError
 from robot_learning.records.reference import Reference, Waypoints
-from robot_learning.robots.car import Car
+from robot_learning.robots.car import BRAKING, Car
 from robot_learning.robots.mechanism import GRAVITY
+from robot_learning.robots.pilots import CarPilot
 from robot_learning.tasks.files import LONGEST_REFERENCE, check_waypoints
-from robot_learning.tasks.track import Line, Route, Track, generate_track, racing_line, read_track
+from robot_learning.tasks.track import (
+    SHORTEST_ROUTE,
+    SPACING,
+    Line,
+    Route,
+    Track,
+    generate_track,
+    racing_line,
+    read_track,
+)
 
 HALF_WIDTH = 0.155
 """Of the car's body [m]."""
@@ -30,6 +45,8 @@ MOST_DRIVE = 0.5
 """The share of the drive's limit that a lap may plan to use."""
 NEAR, LARGEST_TURN = 0.5, 0.6
 """How far from a user's path the car may stand [m], and how far turned from any line [rad]."""
+EDGE, CREEP, RUN_UP = 0.1, 0.3, 15.0
+"""What a bend leaves to the track's edge [m]; a changed line's least speed [m/s]; a flying lap's run-up [m]."""
 
 
 @njit(cache=True)
@@ -60,7 +77,7 @@ def _speeds(most: Array, curvatures: Array, step: float, grip: float, push: floa
 class DrivingTask(Task):
     """A pass is whole laps from a standstill to a standstill. On generated tracks, evaluation has others."""
 
-    wheels = ROLL_SHIFT, WHEEL_GRIP
+    wheels, rejoins_moving = (ROLL_SHIFT, WHEEL_GRIP), True
 
     def __init__(self, rig: Rig) -> None:
         robot = rig.robot
@@ -70,15 +87,16 @@ class DrivingTask(Task):
             raise setup.error("task.kind", "a car's is `line` or `race`.")
         self._racing, self._given = task.kind == "race", setup.reference is not None
         own = np.random.default_rng(task.track)
-        self.track = (
-            generate_track(own) if setup.reference is None else read_track(setup.reference_name, setup.reference)
-        )
-        self.line = self.line_on(self.track)
-        self._check()
-        self.scenery = tuple(np.vstack([edge, edge[:1]]) for edge in self.track.edges)
-        self.start = self._probing_lap(0.0)[0]
+        self._lay(generate_track(own) if setup.reference is None else read_track(setup.reference_name, setup.reference))
         self.passes = 1 if self._given or self._racing else self.passes
         self.summary = f"{'a race on' if self._racing else 'the centre line of'} a track of {self.track.length:.0f} m"
+
+    def _lay(self, track: Track) -> None:
+        self.track, self.line = track, self.line_on(track)
+        self._check()
+        self.scenery = tuple(np.vstack([edge, edge[:1]]) for edge in track.edges)
+        self.start = self._probing_lap(0.0)[0]
+        self.symmetric = not self._racing and bool(np.abs(np.diff(track.widths)).max() < EDGE)
 
     def line_on(self, track: Track) -> Track:
         """Return the line to drive. A racing line keeps the car's body and its whole tube on the track."""
@@ -107,12 +125,14 @@ class DrivingTask(Task):
         if task.laps * line.length / min(task.speed, PROBING_SPEED) > LONGEST_REFERENCE:
             raise setup.error("task.laps", f"would take over {LONGEST_REFERENCE:g} s. Drive fewer, or a shorter track.")
 
-    def _profile(self, line: Line, first: float, laps: float, grip: float, speed: float) -> tuple[Array, Array]:
-        """Return distances along the line and the speeds there, from rest to rest."""
+    def _profile(
+        self, line: Line, first: float, laps: float, grip: float, speed: float, initial: float = 0.0
+    ) -> tuple[Array, Array]:
+        """Return distances along the line and the speeds there, from at most `initial` to rest."""
         distances = np.linspace(first, first + laps * line.length, round(laps * len(line.points)) + 1)
         curvatures = np.interp(distances, line.distances, line.curvatures, period=line.length)
         p, most = self._robot.parameters.named(self._robot.parameters.nominal), np.full(len(distances), speed)
-        most[[0, -1]], push = 0, MOST_DRIVE * self._robot.most_push
+        most[[0, -1]], push = (initial, 0), MOST_DRIVE * self._robot.most_push
         push = push if self._racing else min(push, GENTLE * grip * GRAVITY)
         geometry = np.r_[p["axles"], p["height"], self.wheels]
         return distances, _speeds(most, curvatures, distances[1] - distances[0], grip, push, geometry)
@@ -121,10 +141,13 @@ class DrivingTask(Task):
         dt, curve = self._rig.dt, line.curve
         durations = 2 * np.diff(distances) / (speeds[1:] + speeds[:-1])
         times = np.r_[0, np.cumsum(durations)]
-        steps = np.arange(-5 * smoothing - dt, times[-1] + 5 * smoothing + 2 * dt, dt).clip(0, times[-1])
+        padded = np.arange(-5 * smoothing - dt, times[-1] + 5 * smoothing + 2 * dt, dt)
+        padded -= padded[np.abs(padded).argmin()] * bool(speeds[0])
+        steps = padded.clip(0, times[-1])
         k = np.minimum(np.searchsorted(times, steps, side="right") - 1, len(durations) - 1)
         along = distances[k] + (steps - times[k]) * (speeds[k] + np.interp(steps, times, speeds)) / 2
-        along = gaussian_filter1d(along, smoothing / dt, mode="nearest")
+        along = gaussian_filter1d(along + speeds[0] * padded.clip(max=0), smoothing / dt, mode="nearest")
+        along = along[padded > -dt / 2] if speeds[0] else along
         tangents, curvatures = curve(along, 1), np.interp(along, line.distances, line.curvatures, period=line.length)
         headings = np.unwrap(np.arctan2(tangents[:, 1], tangents[:, 0]))
         return self._robot.driving(curve(along), headings, curvatures, np.gradient(along, dt), dt)
@@ -211,6 +234,73 @@ class DrivingTask(Task):
         states[:, :2] += eased
         states[:, 3:5] += np.gradient(eased, dt, axis=0)
         return states
+
+    def _evenly(self, states: Array, offsets: Array | float = 0.0) -> tuple[Array, Array]:
+        """Return points along a motion, `SPACING` apart, and the speeds there."""
+        points, speeds = states[:, :2] + offsets, np.hypot(states[:, 3], states[:, 4])
+        lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+        rows = np.unique(lengths // (SPACING / 2), return_index=True)[1]
+        if lengths[-1] < SHORTEST_ROUTE:
+            return points[:0], speeds[:0]
+        even = np.linspace(0, lengths[-1], round(lengths[-1] / SPACING) + 1)
+        return CubicSpline(lengths[rows], points[rows])(even), np.interp(even, lengths, speeds)
+
+    def _redriven(self, points: Array, speeds: Array, initial: float, grip: float) -> Array:
+        """Return the states along a changed line, nowhere faster than they were."""
+        route = Route.through(points)
+        self._check_bends(route, "the way", "")
+        distances, feasible = self._profile(route, 0.0, 1.0, grip, max(speeds.max(), initial), initial)
+        if feasible[0] < initial - 0.05:
+            raise InputError("the car is too fast for the way back")
+        were = np.interp(distances, route.distances, speeds)
+        were = np.maximum(were, np.sqrt(np.maximum(initial**2 - 2 * BRAKING * distances, CREEP**2)))
+        if initial:  # It takes over at the speed that the car has, and gathers more gently.
+            were = np.minimum(were, np.sqrt(initial**2 + 2 * CarPilot.PUSH * (distances - 0.3 * initial).clip(0)))
+        return self._states(route, distances, np.minimum(feasible, were), 0.1)
+
+    def rejoin(self, origin: Array, ahead: Array, within: int, weights: Array) -> Array:
+        """The car goes on as it is heading, and eases onto the line over a few metres."""
+        nearest = np.linalg.norm(ahead[:within, :2] - origin[:2], axis=1).argmin()
+        points, speeds = self._evenly(ahead[nearest:])
+        if not len(points):
+            return ahead[:0]
+        (speed, _), normal = self._rig.pilot.motion(origin[None])[0], (points[1] - points[0]) @ [[0, 1], [-1, 0]]
+        course = origin[2] + self._robot.slip(origin[5] * speed / (speed**2 + 0.1))
+        turn = (course - np.arctan2(-normal[0], normal[1]) + np.pi) % (2 * np.pi) - np.pi
+        offset = origin[:2] - points[0]
+        if speed < 0 or abs(turn) > LARGEST_TURN or np.linalg.norm(offset) > self.track.widths.max():
+            raise InputError("the car is off its track, or turned from it")
+        length = min(1.5 + 0.5 * speed + 3 * np.linalg.norm(offset), SPACING * (len(points) - 1))
+        slope = np.array([np.cos(course), np.sin(course)]) - (points[1] - points[0]) / np.linalg.norm(normal)
+        easing = BPoly.from_derivatives([0, length], [[offset, slope, 0 * offset], [0 * offset] * 3])
+        points += easing(np.minimum(SPACING * np.arange(len(points)), length))
+        return self._redriven(points, speeds, speed, self._grip(weights))
+
+    def bent(self, states: Array, offsets: Array, weights: Array) -> Array:
+        """The car's body stays on the track, whatever it was shown."""
+        track, offsets = self.track, offsets[:, :2]
+        nearest = KDTree(track.points).query(states[:, :2])[1]
+        left, more = (
+            ((own * track.normals[nearest]).sum(axis=1)) for own in (states[:, :2] - track.points[nearest], offsets)
+        )
+        room = np.where(more > 0, track.widths[nearest, 1] - left, track.widths[nearest, 0] + left) - HALF_WIDTH - EDGE
+        share = min(float((np.maximum(room, 0) / (np.abs(more) + 1e-9))[np.abs(more) > 0.01].min(initial=1)), 1)
+        return self._redriven(*self._evenly(states, share * offsets), 0.0, self._grip(weights))
+
+    def course(self, rng: np.random.Generator, rest: Array, weights: Array) -> Course:
+        """The laps are flying ones, since a policy that sees only its surroundings cannot know where they end."""
+        line, laps, first = self.line, self._rig.config.task.laps, self.line.distances[self._nearest(rest)]
+        states = self.laps(line, LESSON_PACE * self._grip(weights), laps + 2 * RUN_UP / line.length, first - RUN_UP)
+        travelled = np.r_[0, np.cumsum(np.linalg.norm(np.diff(states[:, :2], axis=0), axis=1))]
+        begin, end = np.searchsorted(travelled, [RUN_UP, RUN_UP + laps * line.length]).tolist()
+        return Course(self._rig, states[begin:], end - begin)
+
+    def elsewhere(self, rng: np.random.Generator) -> Task:
+        if self._given:
+            return self
+        other = copy.copy(self)
+        other._lay(generate_track(rng))
+        return other
 
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
         """The car brakes, then drives forwards from the nearest place on the path, as fast as it would a track."""

@@ -5,7 +5,7 @@ from scipy.interpolate import BPoly, CubicSpline, make_interp_spline
 
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
+from robot_learning.control.task import Task, onward, ramped
 from robot_learning.errors import InputError
 from robot_learning.records.reference import Reference, Waypoints
 from robot_learning.robots.helicopter import BRAKING, Helicopter
@@ -30,6 +30,11 @@ def random_path(rng: np.random.Generator, home: Array, duration: float, dt: floa
     steps = dt * np.arange(round(duration / dt) + 1)
     hardest = np.abs(curve(steps, 2)).max(axis=0)
     return home + curve(steps) * np.minimum([6, 6, 2, 3] / hardest, 1)
+
+
+def _paced(path: Array, pace: float) -> Array:
+    rows = np.linspace(0, len(path) - 1, round(len(path) / pace))
+    return path if pace == 1 else CubicSpline(np.arange(len(path)), path)(rows)
 
 
 class FlightTask(Task):
@@ -127,8 +132,7 @@ class FlightTask(Task):
     ) -> Reference:
         towards = self._robot.home[:2] - rest[:2]
         path = self._path(float(np.arctan2(towards[1], towards[0])))
-        if pace < 1:
-            path = CubicSpline(np.arange(len(path)), path)(np.linspace(0, len(path) - 1, round(len(path) / pace)))
+        path = _paced(path, pace)
         if probing and self._funnel:  # Turning as it goes, the helicopter meets the air from every side.
             laps, progress = self._rig.config.task.laps, (path[:, 3] - path[0, 3]) / np.ptp(path[:, 3])
             path[:, 3] -= 2 * np.pi * np.ceil(laps) * progress
@@ -149,6 +153,23 @@ class FlightTask(Task):
         states = np.vstack([stop[:-1], self._joined(stop[-1], path)])
         self._check(states, "the path")
         return states
+
+    def _path_of(self, states: Array) -> Array:
+        return np.c_[states[:, :3], np.unwrap(self._robot.yaw(states))]
+
+    def rejoin(self, origin: Array, ahead: Array, within: int, weights: Array) -> Array:
+        first = onward(np.linalg.norm(ahead[:within, :3] - origin[:3], axis=1))
+        path = self._path_of(np.vstack([ahead[first:], ahead[-1:]]))
+        ramp = max(1.5 * np.linalg.norm(ahead[:within, 7:10], axis=1).max() / BRAKING, 1.0)
+        return self._joined(origin, CubicSpline(np.arange(len(path)), path)(ramped(len(path), ramp / self._rig.dt)))
+
+    def bent(self, states: Array, offsets: Array, weights: Array) -> Array:
+        """It is slowed until it accelerates little more than it did, or than in a stop."""
+        path = self._path_of(states) + np.c_[offsets, np.zeros(len(states))]
+        before, after = (np.linalg.norm(np.diff(own[:, :3], 2, axis=0), axis=1).max() for own in (states, path))
+        bent = self._states(_paced(path, min(np.sqrt(1.1 * max(before, BRAKING * self._rig.dt**2) / after), 1)))
+        self._check(bent, "the bent path")
+        return bent
 
     def _joined(self, rest: Array, path: Array) -> Array:
         """Return the states of a path, after a gentle move to its start."""

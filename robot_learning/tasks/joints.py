@@ -4,9 +4,11 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from robot_learning.arrays import Array
+from robot_learning.control.course import Course, reach
 from robot_learning.control.envelope import Envelope
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task
+from robot_learning.control.task import Task, onward
+from robot_learning.errors import InputError
 from robot_learning.records.reference import Reference, Waypoints
 from robot_learning.robots.jointed import Jointed
 from robot_learning.tasks.moves import Moves
@@ -59,13 +61,39 @@ class JointTask(Task):
             states = self._random(rng, min(pace, CAUTIOUS_SIZE if probing else 1.0))
         if probing:
             states = states + self._wiggle(states, rng) * np.tile(self._moved, 2)
-        return Reference(np.vstack([self._moves.join(rest, states[0])[:-1], states]), self._rig.dt, start)
+        return Reference(np.vstack([self._moves.join(rest, states[0], self.style)[:-1], states]), self._rig.dt, start)
 
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
-        return self._moves.following(given, origin)
+        return self._moves.following(given, origin, self.style)
+
+    def rejoin(self, origin: Array, ahead: Array, within: int, weights: Array) -> Array:
+        """A person goes by the tool, so the joints count only where that does not move."""
+        rig = self._rig
+        apart = rig.places(ahead[:within])[0] - rig.places(origin)[0], 0.03 * rig.tracked_errors(ahead[:within], origin)
+        states = self._moves.resumed(ahead[onward(np.linalg.norm(np.hstack(apart), axis=1)) :])
+        if problem := self._blocked(join := self._moves.join(origin, states[0], self.style)):
+            raise InputError(problem)
+        return np.vstack([join[:-1], states])
+
+    def bent(self, states: Array, offsets: Array, weights: Array) -> Array:
+        return self._moves.bent(states, offsets)
+
+    def course(self, rng: np.random.Generator, rest: Array, weights: Array) -> Course:
+        """Without a file, a lesson is to reach a pose: the furthest of a random move to which the way is clear."""
+        if self.file:
+            return super().course(rng, rest, weights)
+        poses = self._random(rng)[:: round(WAYPOINT_PERIOD / 2 / self._rig.dt)] * np.repeat([1, 0], self._n)
+        goals = sorted(poses, key=lambda pose: -np.linalg.norm(pose - rest))
+        goal = next((pose for pose in goals if not self._blocked(self._moves.join(rest, pose))), rest)
+        return reach(self._rig, goal)
+
+    def course_of(self, states: Array, weights: Array) -> Course:
+        if self.file:
+            return super().course_of(states, weights)
+        return reach(self._rig, states[-1] * np.repeat([1, 0], self._n))
 
     def refusal(self, state: Array) -> str:
-        problem = self._blocked(self._moves.join(state, self.start))
+        problem = self._blocked(self._moves.join(state, self.start, self.style))
         remedy = f"move the robot nearer to {self.start[: self._n].round(2).tolist()}"
         return problem and f"on the way to the task's start, {problem}; {remedy}"
 

@@ -108,6 +108,11 @@ class Route:
         first = int(np.argmax((away <= away.min() + 2 * SMOOTHING) & (np.r_[np.diff(away), 0] >= 0)))
         if len(even := even[first:]) * SPACING < SHORTEST_ROUTE:
             raise InputError("the car is already at the path's end")
+        return cls.through(even)
+
+    @classmethod
+    def through(cls, even: Array) -> "Route":
+        """Return the line through points that are already smooth, and about evenly spaced."""
         distances = np.r_[0, np.cumsum(np.linalg.norm(np.diff(even, axis=0), axis=1))]
         curve = CubicSpline(distances, even)
         (dx, dy), (ddx, ddy) = curve(distances, 1).T, curve(distances, 2).T

@@ -27,6 +27,7 @@ from robot_learning.robots.model import Model, Sensing
 from robot_learning.runs.run import Run
 from robot_learning.tasks.build import build_task
 from robot_learning.workflows import baselines
+from robot_learning.workflows.lessons import teaching_figures
 from robot_learning.workflows.outside import Factory, run_outside
 from robot_learning.workflows.robot_time import robot_seconds
 from robot_learning.workflows.trials import Pass, Trial, mean_cost, run_guarded, run_trial
@@ -134,11 +135,14 @@ def _simulated(
 def _measured(rig: Rig, episodes: list[Episode]) -> dict[str, list[Trial]]:
     """Return the last episode that each controller had to itself."""
     trials = {}
-    for episode in episodes:
-        streams = episode.streams
+    for episode in (episode for episode in episodes if not episode.lesson):
+        streams = {name: stream[episode.own] for name, stream in episode.streams.items()}
         name = {0.0: "expert", 1.0: "policy"}.get(streams["trust"].max()) if streams["version"].max() else "nominal"
         if name:
-            broke, changed = bool(rig.robot.limits.violated(streams["state"]).any()), float(episode.changed.mean())
+            broke, changed = (
+                bool(rig.robot.limits.violated(streams["state"]).any()),
+                float(episode.changed[episode.own].mean()),
+            )
             motion = streams["state"], streams["desired"], streams["sent"]
             trials[name] = [Trial(*motion, broke, bool(episode.fault), changed)]
     return trials
@@ -172,6 +176,7 @@ def evaluate(
         "limit_violations": sum(int(rig.robot.limits.violated(episode.streams["state"]).sum()) for episode in recorded),
         "aborts": sum(bool(episode.fault) for episode in recorded),
         "certificate": asdict(certificate) if (certificate := certify(run, recorded)) else None,
+        "teaching": teaching_figures(run, run.version(update.version), task or build_task(rig), recorded),
         "controllers": {name: score(rig, own) for name, own in trials.items()},
     }
     return Evaluation(trials, figures)

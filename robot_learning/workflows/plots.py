@@ -11,10 +11,14 @@ from matplotlib.figure import Figure
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
 from robot_learning.records.episode import Episode
+from robot_learning.records.messages import Fault
 from robot_learning.records.update import Update
+from robot_learning.records.version import Version
+from robot_learning.runs.run import Run
 from robot_learning.workflows.evaluate import Evaluation
 from robot_learning.workflows.picture import draw_motion
 from robot_learning.workflows.robot_time import robot_seconds
+from robot_learning.workflows.takeover_plots import draw_map, draw_timeline
 
 STYLE: dict[Any, Any] = {
     "axes.grid": True,
@@ -53,7 +57,8 @@ def _plain_log(axis: matplotlib.axis.Axis) -> None:
 def _learning_curve(rig: Rig, episodes: Sequence[Episode], updates: Sequence[Update], evaluation: Evaluation) -> str:
     figure = Figure((9, 3.2))
     axes = figure.add_subplot(xlabel="robot time [s]", ylabel=f"RMS error [{rig.robot.error_unit}]", yscale="log")
-    ends, errors = np.cumsum(robot_seconds(rig, episodes)), np.array([1e3 * rig.rms_error(e) for e in episodes])
+    ends = np.cumsum(robot_seconds(rig, episodes))
+    errors = np.array([np.nan if e.lesson else 1e3 * rig.rms_error(e) for e in episodes])
     axes.plot(ends, errors, "o-", color=COLOURS["policy"], label="episodes, as measured")
     rolled_back = {update.episode for update in updates if update.decision == "rolled back"}
     if undone := [i for i, episode in enumerate(episodes) if episode.number in rolled_back]:
@@ -127,3 +132,17 @@ def draw(rig: Rig, episodes: Sequence[Episode], updates: Sequence[Update], evalu
             if picture := draw_motion(rig, episodes[-1]):
                 figures["motion"] = _svg(picture)
     return figures
+
+
+def draw_takeovers(run: Run, episodes: Sequence[Episode], version: Version) -> dict[str, str]:
+    """Return the timeline and the map, if a person or a teacher has had a hand in any episode."""
+    opinions, excluded = run.opinions, run.excluded
+    if (
+        not run.rig.steerable
+        or not (opinions.episodes or any(e.lesson or e.takeovers or e.fault == Fault.STOP_BUTTON for e in episodes))
+        or not episodes
+    ):
+        return {}
+    notes = {e.number: "discarded" if e.number in excluded else opinions.of(e.number) for e in episodes}
+    with matplotlib.rc_context(STYLE):
+        return {"timeline": _svg(draw_timeline(episodes, notes)), "map": _svg(draw_map(run.rig, episodes, version))}

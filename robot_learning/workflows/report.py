@@ -9,7 +9,7 @@ from robot_learning.files import write_atomically
 from robot_learning.runs.run import Run
 from robot_learning.workflows import plots
 from robot_learning.workflows.evaluate import Evaluation
-from robot_learning.workflows.summary import certified, learned, meaning, verdict
+from robot_learning.workflows.summary import certified, learned, lesson_name, meaning, taught, verdict
 
 
 def _column(rig: Rig, values: list[float]) -> list[str]:
@@ -45,7 +45,9 @@ def write_report(run: Run, evaluation: Evaluation) -> Path:
         waves=int(version.model["residual_amplitude"].any(axis=-1).sum()),
         tube=rig.config.control.tube,
         episodes=[(episode, rig.rms_error(episode), decisions.get(episode.number)) for episode in episodes],
-        plots=plots.draw(rig, episodes, updates, evaluation),
+        taught=taught(rig, evaluation.figures["teaching"]),
+        lesson_name=lesson_name,
+        plots=plots.draw(rig, episodes, updates, evaluation) | plots.draw_takeovers(run, episodes, version),
     )
     write_atomically(path := run.folder / "report.html", page.encode())
     return path

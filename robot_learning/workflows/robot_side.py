@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from robot_learning.control.expert import Expert
 from robot_learning.control.following import Following, Goal
 from robot_learning.control.keeper import Keeper
 from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
-from robot_learning.records.messages import Estimate, Fault, Law, Request, Step
+from robot_learning.records.messages import Controller, Estimate, Fault, Law, Mark, Request, Step
 from robot_learning.records.version import Offer, Version
 from robot_learning.runs.store import RobotStore
 from robot_learning.tasks.build import build_task
@@ -18,21 +20,31 @@ class RobotSide:
     """It needs no learner. `announce` gives the other nodes a version, and `halt` has the guard stop the robot."""
 
     def __init__(
-        self, rig: Rig, folder: Path, announce: Callable[[Version], None], halt: Callable[[Fault], None]
+        self,
+        rig: Rig,
+        folder: Path,
+        announce: Callable[[Version], None],
+        halt: Callable[[Fault], None],
+        patience: float | None = None,
     ) -> None:
         self._announce, self._halt, task = announce, halt, build_task(rig)
-        self.store = RobotStore(folder, rig)
+        self.store, self._rig, self._rng = RobotStore(folder, rig), rig, np.random.default_rng(0)
         self.keeper = Keeper(rig, self.store.offer())
         self.expert = Expert(rig, self.keeper.version)
-        self.recorder, self.following = Recorder(rig, self.expert, task), Following(rig, self.expert, task)
+        self.recorder = Recorder(rig, self.expert, task, halt, patience)
+        self.following, self._task = Following(rig, self.expert, task), task
+        task.style = self.expert.version.taught.get("style")
+        self.marks: dict[int, Mark] = {}
+        """What the operator has said of this launch's episodes."""
         self.recorder.resume(*self.store.recover())
         self.following.trust = self.keeper.trust
 
     def _switch(self) -> None:
         """An episode stays on its version to its end."""
         keeper, expert = self.keeper, self.expert
-        if self.recorder.finished and expert.version is not keeper.version:
+        if not self.recorder.activity and expert.version is not keeper.version:
             expert.adopt(keeper.version)
+            self._task.style = keeper.version.taught.get("style")
             self.following.trust, expert.trust = keeper.trust, keeper.trust * self.following.active
             self._announce(keeper.version)
 
@@ -59,7 +71,7 @@ class RobotSide:
     def submit(self, goal: Goal) -> None:
         """Follow a user's motion, unless an episode is running."""
         self.following.submit(
-            goal, "" if self.recorder.finished else "an episode is running; wait until learning is done"
+            goal, "an episode is running; wait until learning is done" if self.recorder.activity else ""
         )
 
     def request(self, request: Request) -> None:
@@ -71,9 +83,26 @@ class RobotSide:
             self._switch()
         self.recorder.request(request)
 
+    def perform(self) -> str:
+        """Let the taught policy drive, or return why it may not. One that needs no course goes on until stopped."""
+        recorder, version, sights = self.recorder, self.expert.version, self._rig.config.teaching.sights
+        if not version.part("skill"):
+            return "no policy has been taught; see `teaching.method`"
+        if recorder.activity or self.following.active or not (recorder.last and recorder.last.driven):
+            return "the robot is not started and idle"
+        if (mapped := "course" in sights) and (refusal := self._task.refusal(recorder.last.state)):
+            return refusal
+        recorder.teach(recorder.course(self._rng) if mapped else None, demonstration=False)
+        return ""
+
+    def mark(self, mark: Mark) -> None:
+        """Take the operator's word on the episode that is running, or else on the last."""
+        if self.recorder.episode:
+            self.marks[self.recorder.episode] = mark
+
     def plan(self, estimate: Estimate) -> Law | None:
         """Return a new law if one is due."""
-        if self.recorder.finished and self.keeper.notice(estimate):
+        if not self.recorder.activity and self.keeper.notice(estimate):
             self._switch()
         return self.expert.plan(estimate)
 
@@ -84,9 +113,9 @@ class RobotSide:
         self.following.hear(step)
         if recording:
             self.store.spool(recorder.episode, recorder.end, recorder.steps, recorder.finished)
-            if self.store.failure and step.driven:
+            if self.store.failure and step.controller != Controller.HOLD:
                 self._halt(Fault.DISK_FAILED)
-            self._switch()
+        self._switch()
 
     def close(self) -> None:
         """Wait until all is on the disk."""

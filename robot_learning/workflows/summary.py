@@ -8,6 +8,7 @@ import numpy as np
 from robot_learning.control.rig import Rig
 from robot_learning.control.scoring import succeeded
 from robot_learning.records.episode import Episode
+from robot_learning.records.messages import Controller
 from robot_learning.records.update import Update
 from robot_learning.records.version import Version
 from robot_learning.workflows.baselines import classical
@@ -69,17 +70,45 @@ def certified(rig: Rig, certificate: Mapping[str, Any] | None) -> str:
     )
 
 
+def lesson_name(episode: Episode) -> str:
+    """Return what kind of lesson an episode is, if it is one."""
+    practised = (episode.streams["controller"] == Controller.TAUGHT).any()
+    return "the taught policy's round" if practised else "a demonstration" * episode.lesson
+
+
+def happened(episode: Episode) -> list[str]:
+    """Return what cut into an episode."""
+    count = len(episode.takeovers)
+    takeovers = f"{count} takeover{'s' * (count > 1)} of {episode.operator_seconds:.1f} s"
+    return [takeovers] * bool(count) + [f"stopped early ({episode.fault})"] * bool(episode.fault)
+
+
+def taught(rig: Rig, figures: Mapping[str, Any]) -> list[str]:
+    """Return sentences on an evaluation's `teaching`; none if nobody has taught."""
+    lines = []
+    if figures["takeovers"]:
+        counts = f"{figures['takeovers']}, for {figures['operator_seconds']:.1f} s in all"
+        lines.append(f"Takeovers: {counts}. Episodes since the last: {figures['episodes_since_takeover']}.")
+    for name, weights in figures.get("style", {}).items():
+        lines.append(f"Style of {name}: {', '.join(f'{term} {weight:.3g}' for term, weight in weights.items())}.")
+    for name, who in (("taught", "taught policy"), ("teacher", "teacher")):
+        if own := figures.get(name):
+            error = f"an error of {1e3 * own['rms_error']:.3g} {rig.robot.error_unit}"
+            lines.append(
+                f"The {who} finished {own['finished']:.0%} of its courses, with {error}; cost {own['cost']:.3g}."
+            )
+    return lines
+
+
 def episode_line(rig: Rig, episode: Episode, update: Update) -> str:
     """Return what happened in an episode and after it."""
     if episode.source:
         return f"Logs up to episode {episode.number}. {update.outcome}"
-    stopped = f", stopped early ({episode.fault})" if episode.fault else ""
     result = f"error {1e3 * rig.rms_error(episode):.3g} {rig.robot.error_unit}"
     if rig.goal is not None:
         result = (
             "goal reached" if succeeded(rig, episode.streams["state"], episode.streams["desired"]) else "goal missed"
         )
-    return (
-        f"Episode {episode.number}: {result}{stopped}, "
-        f"policy's share {episode.streams['trust'].max():.0%}. {update.outcome}"
-    )
+    parts = [result, *happened(episode), f"policy's share {episode.streams['trust'].max():.0%}"]
+    parts = [lesson_name(episode), *parts[:-1]] if episode.lesson else parts
+    return f"Episode {episode.number}: {', '.join(parts)}. {update.outcome}"

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from robot_learning.control.envelope import Envelope
-from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.errors import RunError
@@ -18,7 +17,7 @@ from robot_learning.records.update import Update
 from robot_learning.runs.writer import RunWriter
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
-from robot_learning.workflows.loop import Loop
+from robot_learning.workflows.rehearsal import Rehearsal
 from robot_learning.workflows.robot_time import HOVER
 
 SWITCH = 3
@@ -30,31 +29,26 @@ def _run_episode(rig: Rig, task: Task, plant: Plant, learner: Learner) -> Episod
     request, rest, earlier, waiting, counted = learner.request(), task.start, learner.version, 0, 0
     if request.episode > 1 and not (before := learner.run.episode(request.episode - 1)).source:
         last, envelope = before.streams, Envelope(rig.robot, rig.dt)
-        end = rig.robot.braking(last["desired"][-1], rig.dt)[-1]
+        end = rig.robot.braking(last["desired" if before.own[-1] else "state"][-1], rig.dt)[-1]
         rest = task.rest_after(end, last["state"][-1]).clip(envelope.lower, envelope.upper)
         if (last["fault"][-1] and rig.robot.objective) or task.refusal(rest):  # It is put back, as a person would.
             rest = task.start
         if not rig.robot.pauses:
             waiting, earlier = round(HOVER / rig.dt), learner.run.version(int(last["version"][-1]))
             counted = int(last["number"][-1])
-    plant.reset(rest, generator(request.seed, Stream.NOISE, request.episode))
-    loop = Loop(rig, earlier)
-    loop.expert.stay(rest)
-    recorder, tick = Recorder(rig, loop.expert, task), 0
-    measure = loop.measurer(plant, generator(request.seed, Stream.SENSORS, 0, request.episode))
+    rehearsal = Rehearsal(rig, task, plant, earlier, rest, request.seed, request.episode, rig.config.sim.operator)
+    recorder = rehearsal.recorder
     while not (recorder.steps and recorder.finished):
-        if tick == max(waiting - SWITCH, 0) and earlier.number != learner.version.number:
-            loop.adopt(learner.version)
-        step = loop.step(tick * rig.dt, measure(tick * rig.dt))
-        plant.step(step.sent)
-        recorder.hear(step)
-        if tick >= waiting - 1:
+        if rehearsal.ticks == max(waiting - SWITCH, 0) and earlier.number != learner.version.number:
+            rehearsal.adopt(learner.version)
+        step = rehearsal.step()
+        if rehearsal.ticks >= waiting:
             recorder.request(request)
         if recorder.refusal:
             raise RunError(f"Episode {request.episode} cannot begin: {recorder.refusal}.")
         if step.fault and not recorder.steps:
             recorder.steps.append(step)
-        tick += 1
+            break
     steps = [step._replace(number=step.number + counted) for step in recorder.steps]
     return Episode.from_steps(request.episode, rig.origin, rig.dt, steps)
 
@@ -68,13 +62,16 @@ def train(
     learner_of: Callable[[RunWriter], Learner] = build_learner,
 ) -> Iterator[tuple[Episode, Update]]:
     """Bring a run up to `episodes` in all, and yield each new episode with the decision after it."""
-    task = build_task(rig)
+    task, section = build_task(rig), rig.config.teaching
+    if section.lessons and section.demonstrations and section.teacher == "person" and not rig.config.sim.operator:
+        remedy = "Use `up --sim` with a pad, or set `sim.operator: true` for a scripted one."
+        raise rig.setup.error("teaching.teacher", f"`train` has no person. {remedy}")
     with closing(RunWriter(folder, rig, seed)) as run, ExitStack() as stack:
         learner, plants = learner_of(run), list[Plant]()
         for i in range(learner.plants):
             drawn = int(generator(run.seed, Stream.PLANT, i).integers(2**62)) if i else run.seed
             plants.append(stack.enter_context(closing(build_plant(rig.setup, rig.robot, drawn, gui and not i))))
-        while learner.pending or learner.last.done < (episodes or rig.config.learning.episodes):
+        while learner.pending or learner.last.done < (episodes or rig.config.episodes):
             if not learner.pending:
                 run.add_episode(_run_episode(rig, task, plants[learner.plant_of(learner.last.episode + 1)], learner))
             update = learner.update()

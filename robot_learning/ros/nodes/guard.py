@@ -2,18 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from std_msgs.msg import String
-from std_srvs.srv import Trigger
 
 from robot_learning.arrays import Array
 from robot_learning.control.guard import Guard
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
-from robot_learning.records.messages import Controller, Estimate, Fault, Halt, Law, Proposal, Request, Step
+from robot_learning.control.takeover import needs_enable
+from robot_learning.records.messages import Controller, Estimate, Fault, Halt, Law, Proposal, Request, Step, Wish
 from robot_learning.ros.base import LATCHED, LINGER, RELIABLE, BaseNode
 from robot_learning.ros.driver import Driver
 from robot_learning.ros.preflight import Preflight
@@ -38,14 +38,15 @@ class GuardNode(BaseNode):
         self._frames, self._frame_told = self.create_publisher(String, self.internal("frame"), LATCHED), ""
         self._send_step = self.sender(Step)
         self._preflight = Preflight(self, self._driver, guard.fusion)
+        self.listen(Wish, self._on_wish)
         self.listen_for_states(self._on_state, guard.fusion, self._on_message)
         for kind in (Estimate, Law, Proposal):
             self.listen(kind, self._on_word)
         self.listen(Halt, lambda halt: guard.stop(Fault(halt.fault)))
         self.listen_for_versions(guard.offer)
         self._driver.listen_for_applied(guard.hear_applied)
-        self.create_service(Trigger, "start", self._service(self._start))
-        self.create_service(Trigger, "stop", self._service(self._stop))
+        self.serve("start", self._start)
+        self.serve("stop", self._stop)
         share, least, most = POLICY_DEADLINE
         self._deadline = self.every(max(share * rig.dt, min(least, most * rig.dt)), self._on_deadline)
         self._deadline.cancel()
@@ -53,6 +54,8 @@ class GuardNode(BaseNode):
         self._last: Step | None = None
         self._arrived: float | None = None
         self._silence, self._overruns, self._told = 0.0, 0, Fault.NONE
+        self._resumes: int | None = None
+        self._shown: tuple[int, bool] = Controller.EXPERT, False
         self._latencies: deque[float] = deque(maxlen=1000)
         self._taking_over = self._handing_back = self._handed_back = False
         # A simulation starts itself, once. No service call does it, for that could reach a real robot's guard.
@@ -73,6 +76,15 @@ class GuardNode(BaseNode):
             self._deadline.reset()
         else:
             self._decide()
+
+    def _on_wish(self, wish: Wish) -> None:
+        """The resume button is `start`, but never the first: that is for whoever has read its warnings."""
+        self._guard.hear_wish(wish)
+        pressed, self._resumes = self._resumes is not None and wish.resumes > self._resumes, wish.resumes
+        if wish.fault:
+            self._starts_itself = self._taking_over = False
+        elif pressed and (self._guard.engaged or self.options.simulated):
+            self.log.info("Resume: %s", self._start()[1])
 
     def _on_word(self, message: Any) -> None:
         self._guard.hear(message)
@@ -116,6 +128,12 @@ class GuardNode(BaseNode):
                 self._send_step(closing)
         elif self._silence > LONGEST_QUIET + 1e-6 and self.rig.dt <= LONGEST_QUIET:
             self._send(self._guard.command)
+        if (last := self._last) and self._shown != (
+            now := (Controller.EXPERT if last.driven else last.controller, last.doubt > 1)
+        ):
+            self._shown = now  # An operator is told at once.
+            if self._guard.running:
+                self.publish_diagnostics()
         if self._guard.fault != self._told and not self._taking_over:
             self._told = self._guard.fault
             self.publish_diagnostics()
@@ -134,24 +152,20 @@ class GuardNode(BaseNode):
         if self._starts_itself and request.version == self._guard.version.number:
             self._start()
 
-    @staticmethod
-    def _service(action: Callable[[], tuple[bool, str]]) -> Callable[[Any, Any], Any]:
-        def serve(_: Any, response: Any) -> Any:
-            response.success, response.message = action()
-            return response
-
-        return serve
-
     def _checks(self) -> tuple[str, list[str]]:
         """Return why the robot may not start, or nothing; and the warnings."""
         if self.interrupted_at is not None:
             return "the nodes are shutting down", []
         findings = self._preflight.findings()
         failures, warnings = ([own.text for own in findings if own.level == level] for level in ("failure", "warning"))
+        if not (self._guard.wish.pad or self.options.simulated):
+            held = ", and the vehicle waits for its enable button" * needs_enable(self.rig)
+            warnings.append(f"no pad is heard, so nobody can take over{held}; see docs/teleop.md")
         return failures[0] if failures else self._guard.refusal(), warnings
 
     def _start(self) -> tuple[bool, str]:
         if self._guard.running or self._taking_over:
+            self._guard.resume()
             return True, "Started." + " Waiting for the controller manager." * self._taking_over
         refusal, warnings = self._checks()
         if refusal := refusal or self._guard.start():
@@ -194,14 +208,22 @@ class GuardNode(BaseNode):
             latencies = sorted(self._latencies)
             median, worst = (1e3 * latencies[int(share * len(latencies))] for share in (0.5, 0.99))
             figures |= {"trust": last.trust, "lyapunov": last.lyapunov, "latency_ms": median, "latency_p99_ms": worst}
+            error = float(np.abs(self.rig.deviations(last.state[None], last.desired[None])).max())
+            figures["error"] = f"{1e3 * error:.3g} {self.rig.robot.error_unit}"
+        if last and last.controller == Controller.TAUGHT:
+            figures["doubt"] = f"{last.doubt:.2f} of its threshold"
+            if last.doubt > 1:
+                return DiagnosticStatus.WARN, "running; the taught policy is in doubt", figures
         if guard.running:
-            return DiagnosticStatus.OK, "running", figures
+            waiting = "waiting for the enable button, or for `start` after a twist"
+            return DiagnosticStatus.OK, waiting if last and last.controller == Controller.PAUSED else "running", figures
         if not self.options.simulated:
             self._preflight.ask_driver()
         refusal, _ = self._checks()
         summary = f"not ready: {refusal}" if refusal else "ready for `start`"
         summary = f"holding ({guard.fault}); {summary}" if guard.engaged else summary
-        return DiagnosticStatus.ERROR if guard.fault > Fault.STOP_REQUESTED else DiagnosticStatus.WARN, summary, figures
+        meant = guard.fault in (Fault.NONE, Fault.STOP_REQUESTED, Fault.STOP_BUTTON)
+        return DiagnosticStatus.WARN if meant else DiagnosticStatus.ERROR, summary, figures
 
     @property
     def _needs_holding(self) -> bool:

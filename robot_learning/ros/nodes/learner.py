@@ -7,20 +7,21 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.duration import Duration
-from std_msgs.msg import UInt8MultiArray
+from std_msgs.msg import Int32MultiArray, UInt8MultiArray
 
 from robot_learning.control.rig import Rig
 from robot_learning.methods.build import build_learner
 from robot_learning.records.episode import Episode
-from robot_learning.records.messages import Chunk, Fault, Request, Step
+from robot_learning.records.messages import Chunk, Errand, Fault, Mark, Request, Step
 from robot_learning.records.wire import unflatten
 from robot_learning.ros.base import LATCHED, BaseNode
+from robot_learning.ros.client import statuses
 from robot_learning.ros.table import Options
 from robot_learning.runs.writer import RunWriter
 from robot_learning.workflows.summary import episode_line, learned
 
 NICENESS = 10
-POLL_PERIOD, BACKLOG = 0.1, 100
+POLL_PERIOD, BACKLOG = 0.1, 25
 """Steps are asked for this often [s], and again at once if more than this many came."""
 RETRY = 3.0
 FIRST_PATIENCE, PATIENCE = 300.0, 30.0
@@ -32,7 +33,7 @@ class LearnerNode(BaseNode):
         os.nice(NICENESS)
         self._learner = build_learner(RunWriter(options.run, rig, options.seed))
         super().__init__("learner", rig, options)
-        self._total = options.episodes or rig.config.learning.episodes
+        self._total = options.episodes or rig.config.episodes
         self._steps: list[Step] = []
         self._ended_by: Fault | None = None
         """Set once the episode's last step is here, until it is stored."""
@@ -42,6 +43,9 @@ class LearnerNode(BaseNode):
         self._ask = self.sender(Request)
         self.listen(Chunk, self._on_chunk)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+        self._marks: dict[int, int] = {}
+        self._unstored = False
+        self.create_subscription(Int32MultiArray, self.internal("marks"), self._on_marks, LATCHED)
         self._publish_version()
         self._poller = self.every(POLL_PERIOD, self._poll)
         waiting = "" if options.simulated else " The robot moves after `robot-learning start`."
@@ -66,10 +70,14 @@ class LearnerNode(BaseNode):
         learner, ending = self._learner, self.interrupted_at is not None
         if self._ended_by is not None:
             self._store(self._ended_by)
+        if self._unstored:
+            self._store_marks()
         if learner.pending and not ending:
             update = learner.update()
             self._publish_version()
             self.log.info("%s", episode_line(self.rig, learner.run.episode(update.episode), update))
+            if self.rig.config.teaching.teacher == "person" and learner.request().errand == Errand.DEMONSTRATION:
+                self.log.info("Your demonstration: take over, show it, and let go.")
             self._give_up_at = time.monotonic() + PATIENCE
         if learner.last.done >= self._total:
             self.log.info("Done. Learned: %s.", learned(self.rig, learner.version))
@@ -81,12 +89,32 @@ class LearnerNode(BaseNode):
         elif not learner.pending and (self._steps or not ending):
             self._ask(learner.request(len(self._steps)))
 
+    def _on_marks(self, message: Int32MultiArray) -> None:
+        self._marks, self._unstored = dict(zip(message.data[::2], message.data[1::2], strict=True)), True
+        self._poller.reset()
+
+    def _store_marks(self) -> None:
+        """Marks count from the next update on. After the last, that one is made again."""
+        learner, run = self._learner, self._learner.run
+        good, bad, discarded = ({n for n, own in self._marks.items() if own == mark} for mark in Mark)
+        opinions, excluded = (
+            run.opinions.changed(good, bad, unmarked=discarded),
+            (run.excluded | discarded) - good - bad,
+        )
+        if (opinions, excluded) != (run.opinions, run.excluded):
+            run.set_opinions(opinions)
+            run.exclude(excluded)
+            if learner.last.done >= self._total and not learner.pending and self.interrupted_at is None:
+                self.log.info("%s", learner.reconsider().outcome)
+                self._publish_version()
+        self._unstored = False
+
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
-        for status in message.status:
-            if status.name == f"{self.get_namespace().rstrip('/')}/guard":
-                self._guard_says = status.message
-                if str(Fault.STOP_REQUESTED) in status.message:
-                    self._give_up_at = time.monotonic() + PATIENCE
+        if guard := statuses(message, self.get_namespace()).get("guard"):
+            self._guard_says = guard["summary"]
+            stopped = guard["fault"] in map(str, (Fault.STOP_REQUESTED, Fault.STOP_BUTTON, Fault.PAD_SILENT))
+            if stopped or guard["in_control"] in ("person", "paused", "teacher"):  # It is waiting for a person.
+                self._give_up_at = time.monotonic() + PATIENCE
 
     def _on_chunk(self, chunk: Chunk) -> None:
         if self._ended_by is not None or self._learner.pending:

@@ -1,6 +1,7 @@
 """Sensors' messages in, estimates out."""
 
 import time
+from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -11,7 +12,8 @@ from robot_learning.control.perception import Perception
 from robot_learning.control.published import first_version
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Estimate, Fault, Step
-from robot_learning.ros.base import BaseNode
+from robot_learning.ros.base import LATEST, BaseNode
+from robot_learning.ros.sights import CHANNELS, KINDS, read_features, sight_topics
 from robot_learning.ros.table import Options
 
 SILENT, MOST_REJECTED = 1.0, 0.2
@@ -28,6 +30,12 @@ class PerceptionNode(BaseNode):
         self.listen(Step, self._on_step)
         self.listen_for_states(self._on_state, self._fusion)
         self.listen_for_versions(self._perception.adopt)
+        self._sights = {sensor: self.driver_name(topic) for sensor, topic in sight_topics(rig).items()}
+        for sensor, topic in self._sights.items():
+            self.create_subscription(KINDS[sensor], topic, partial(self._on_sight, sensor), LATEST)
+
+    def _on_sight(self, sensor: str, message: Any) -> None:
+        self._perception.features.hear(sensor, self._stamp, read_features(message))
 
     def _on_step(self, step: Step) -> None:
         self._perception.record(step.stamp, step.sent, step.sliding)
@@ -42,6 +50,9 @@ class PerceptionNode(BaseNode):
     def diagnose(self) -> tuple[bytes, str, dict[str, Any]]:
         if time.monotonic() - self._heard_at > SILENT:
             return DiagnosticStatus.ERROR, f"no state comes from {self.resolve_topic_name(self.input_topics[0])}", {}
+        for sensor in self._perception.features.lacking(self._stamp):
+            encodings = f"; images must be {', '.join(CHANNELS)}" * (sensor == "camera")
+            return DiagnosticStatus.WARN, f"nothing usable comes from {self._sights[sensor]}{encodings}", {}
         if not (fusion := self._fusion):
             return DiagnosticStatus.OK, "running", {}
         figures, problems = dict[str, Any](deviation=fusion.deviation), ["the pose is lost"] * fusion.lost

@@ -14,15 +14,19 @@ from std_msgs.msg import Bool, Float64
 from std_srvs.srv import SetBool
 
 from robot_learning.arrays import Array
+from robot_learning.control.course import decision_steps
 from robot_learning.control.rig import Rig
 from robot_learning.records.seeds import Stream, generator
 from robot_learning.ros.base import LATCHED, LINGER, RELIABLE, BaseNode
 from robot_learning.ros.driver import CommandMessages
 from robot_learning.ros.sensors import SensorMessages
+from robot_learning.ros.sights import KINDS, image_message, scan_message, sight_topics
+from robot_learning.ros.states import stamped
 from robot_learning.ros.table import Options
 from robot_learning.runs.writer import check_resume
 from robot_learning.simulation.plants import build_plant
 from robot_learning.simulation.sensors import SimulatedSensors
+from robot_learning.simulation.surroundings import RANGES, SWEEP, build_surroundings
 from robot_learning.tasks.build import build_task
 
 LAPSES = {"twist": 1.0, "ackermann": 0.2}
@@ -35,7 +39,8 @@ class SimNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
         seed, ros = check_resume(options.run, rig, options.seed), rig.config.ros
         self._plant, self._rng = build_plant(rig.setup, rig.robot, seed, options.gui), generator(seed, Stream.NOISE)
-        self._plant.reset(build_task(rig).start, self._rng)
+        self._plant.reset((task := build_task(rig)).start, self._rng)
+        self._surroundings = build_surroundings(rig.setup, task.scenery, generator(seed, Stream.SENSORS, 1))
         self._messages = CommandMessages(rig)
         super().__init__("sim", rig, options)
         self._command: Array | None = None
@@ -50,6 +55,7 @@ class SimNode(BaseNode):
         self._subscription = self.create_subscription(
             self._messages.kind, self.command_topic, self._on_command, RELIABLE
         )
+        self._sights = {name: self._optional(KINDS[name], topic, 1) for name, topic in sight_topics(rig).items()}
         self._applied = self._optional(self._messages.kind, ros.applied_topic, 10)
         self._scaling = self._optional(Float64, ros.speed_scaling_topic, 1)
         self._running = self._optional(Bool, ros.running_topic, LATCHED)
@@ -99,6 +105,12 @@ class SimNode(BaseNode):
         stamp = self._epoch + self._ticks * rig.dt
         for reading in self._sensors.read(stamp):
             self._inputs[reading.sensor].publish(self._writers[reading.sensor].write(reading))
+        for name, publisher in self._sights.items() if not self._ticks % decision_steps(rig) else ():
+            assert self._surroundings
+            seen = self._surroundings.see(name, self._plant.true_state())
+            publisher.publish(
+                stamped(scan_message(seen, SWEEP, *RANGES) if name == "scan" else image_message(seen), stamp)
+            )
         if not self._writers:
             self._inputs[0].publish(self.states.write(stamp, self._plant.measure(), rig.config.ros.twist_frame))
         if not self._ticks % math.ceil(SLOW_PERIOD / rig.dt):

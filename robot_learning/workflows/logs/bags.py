@@ -134,8 +134,8 @@ def _readings(rig: Rig, all_series: list[_Series]) -> Array:
     return record
 
 
-def read_bag(rig: Rig, path: Path) -> Log:
-    """Return the motion in a bag of the config's topics, or in one that `export` wrote."""
+def read_bag(rig: Rig, path: Path, commanded: bool = True) -> Log:
+    """Return the motion in a bag of the config's topics, or of `export`'s; unless `commanded`, its states alone."""
     bag, ros, robot, sensors = Bag(path), rig.config.ros, rig.robot, rig.config.perception.sensors
     inputs, plain = sensors or [state_sensor(rig)], state_sensor(rig).model_copy(update={"twist_frame": "body"})
     named = defaultdict[str | None, str](
@@ -160,14 +160,14 @@ def read_bag(rig: Rig, path: Path) -> Log:
     for own in (own for own in get_args(Origin) if topics[exported_topic(own, "state")].parts):
         origin, inputs, sensors = own, [plain], []
         wanted, commands = [exported_topic(own, "state")], exported_topic(own, "commands")
-    for name in (name for name in (*wanted, commands) if not topics[name].parts):
+    for name in (name for name in (*wanted, *[commands] * commanded) if not topics[name].parts):
         others = ", ".join(own for own, kind in bag.types.items() if kind == topics[name].kind and own != name)
         size = f"with {robot.input_size} entries" if topics[name].kind == ARRAY else "of this robot"
         found = f"has no message {size} on {name}" if name in bag.types else f"has no topic {name}"
         hint = f"Its other topics of that type: {others}. " * bool(others) + "".join(f"{n}. " for n in bag.losses)
         raise InputError(f"{path}: {found}. {hint}Check the config's topics and joints.")
 
-    all_series, sent = [topics[name].series() for name in wanted], topics[commands].series()
+    all_series = [topics[name].series() for name in wanted]
     measured, readings = all_series[0], None
     if sensors:
         readings = _readings(rig, all_series)
@@ -176,6 +176,10 @@ def read_bag(rig: Rig, path: Path) -> Log:
         measured = _vehicle_states(robot, measured, inputs[0].twist_frame)
     else:
         measured = _joint_states(rig, measured)
+    if not commanded:
+        still = np.zeros((len(measured.stamps), robot.input_size))
+        return Log(path, measured.stamps, measured.values, still, origin, bag.losses, readings)
+    sent = topics[commands].series()
     if not (finite := np.isfinite(sent.values).all(axis=1)).all():  # A driver drops the others.
         sent = _Series(*(part[finite] for part in sent))
     if not (len(measured.stamps) and len(sent.stamps)):

@@ -1,7 +1,8 @@
-"""Write a run's episodes as a bag, or its identified inertias and friction as a URDF."""
+"""Write a run's episodes as a bag, its identified inertias and friction as a URDF, or a reference."""
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -21,6 +22,7 @@ from robot_learning.robots.vehicle import Vehicle
 from robot_learning.runs.run import Run
 from robot_learning.workflows.logs.bags import exported_topic
 from robot_learning.workflows.logs.cdr import typestore
+from robot_learning.workflows.logs.reference import reference_file
 
 PAUSE = 1.0
 """Episodes whose clocks each began anew follow one another after this long [s]."""
@@ -114,14 +116,24 @@ def _identified_urdf(run: Run) -> bytes:
     return bytes(ElementTree.tostring(root, xml_declaration=True, encoding="utf-8")) + b"\n"
 
 
-def export(run: Run, output: Path) -> None:
-    """Write a URDF if `output` ends in .urdf, and a bag's folder if it has no suffix. Nothing is overwritten."""
+def _reference(run: Run, number: int | None, say: Callable[[str], None]) -> bytes:
+    if (number := number or len(run.episode_numbers)) not in run.episode_numbers:
+        raise InputError(f"{run.folder}: has no episode {number}; it has {len(run.episode_numbers)}.")
+    data, pace = reference_file(run.rig, run.episode(number))
+    say(f"Episode {number}, smoothed" + f", and slowed to {pace:.0%} to keep the limits" * (pace < 1) + ".")
+    return data
+
+
+def export(run: Run, output: Path, episode: int | None = None, say: Callable[[str], None] = lambda _: None) -> None:
+    """Write a URDF, a reference or a bag's folder, as the suffix of `output` says. Nothing is overwritten."""
     if output.exists():
         raise InputError(f"{output}: exists. Remove it, or choose another name.")
-    if output.suffix.lower() not in (".urdf", ""):
-        raise InputError(f"{output}: `export` writes NAME.urdf, or a bag into a folder whose name has no suffix.")
-    if output.suffix:
-        data = _identified_urdf(run)
+    if (suffix := output.suffix.lower()) not in (".urdf", ".csv", ""):
+        raise InputError(f"{output}: `export` writes NAME.urdf, NAME.csv, or a bag into a folder with no suffix.")
+    if episode and suffix != ".csv":
+        raise InputError(f"{output}: --episode is for a reference. End the name in .csv, or leave it out.")
+    if suffix:
+        data = _identified_urdf(run) if suffix == ".urdf" else _reference(run, episode, say)
         output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, data)
         return

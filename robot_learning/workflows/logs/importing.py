@@ -1,5 +1,6 @@
 """Add logs to a run as episodes, and change which episodes count. Either is followed by a refit."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -20,16 +21,16 @@ from robot_learning.workflows.logs.log import SHORTEST, Log, checked, episodes
 from robot_learning.workflows.logs.storage import Bag
 
 
-def _read(rig: Rig, path: Path) -> Log:
+def _read(rig: Rig, path: Path, commands: bool) -> Log:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     if path.is_dir() or path.name == "metadata.yaml" or Bag.is_storage(path):
         from robot_learning.workflows.logs.bags import read_bag
 
-        return checked(rig, read_bag(rig, path))
+        return checked(rig, read_bag(rig, path, commands))
     from robot_learning.workflows.logs.tables import read_csv
 
-    return checked(rig, read_csv(rig, path))
+    return checked(rig, read_csv(rig, path, commands))
 
 
 def _with_states(rig: Rig, log: Log, episode: Episode) -> Episode:
@@ -50,14 +51,23 @@ def _refit(run: RunWriter, again: bool) -> Update:
     return update
 
 
-def import_logs(setup: Setup, paths: Sequence[Path], folder: Path, say: Callable[[str], None]) -> Update:
+def import_logs(
+    setup: Setup, paths: Sequence[Path], folder: Path, say: Callable[[str], None], demonstration: bool = False
+) -> Update:
     """Return the decision after the logs. All are read and checked before the run is touched."""
     rig = Rig(setup, Run(folder).origin if (folder / "run.json").exists() else "real")
     if rig.config.learning.method in ("local_dpi", "robust_dpi", "daclyf"):
         raise setup.error("learning.method", "fits no model of ours, so it has no use for logs. Use `dpi`.")
     build_task(rig)
     check_resume(folder, rig, None)
-    logs = [_read(rig, path) for path in paths]
+    if demonstration and rig.config.teaching.sensors:
+        raise setup.error("teaching.sees", "scans and images are not read from logs. Demonstrate with the pad instead.")
+    if demonstration and rig.config.perception.sensors:
+        raise setup.error(
+            "perception.sensors", "cannot be fused without commands. Import the log without --demonstration."
+        )
+    logs = [_read(rig, path, not demonstration) for path in paths]
+    logs = [replace(log, origin=rig.origin) for log in logs] if demonstration else logs  # It tells nothing of dynamics.
     for log in logs:
         if log.origin != logs[0].origin:
             raise InputError(f"{log.path}: is of a {log.origin} robot, and {logs[0].path} is not. Keep them apart.")
@@ -74,21 +84,38 @@ def import_logs(setup: Setup, paths: Sequence[Path], folder: Path, say: Callable
                 if (digest := episode.source.rpartition("#")[2]) not in known:
                     number, seconds = number + 1, seconds + episode.seconds
                     known.add(digest)
-                    run.add_episode(_with_states(rig, log, replace(episode, number=number)))
+                    run.add_episode(
+                        _with_states(rig, log, replace(episode, number=number, demonstration=demonstration))
+                    )
             added = f"{seconds:.1f} s as episode {first}" + f" to {number}" * (number > first)
             say("; ".join([f"{log.path}: {added if seconds else 'already in the run'}", *log.notes]) + ".")
         del log
         return _refit(run, again=False)
 
 
-def select_episodes(folder: Path, exclude: Sequence[int], include: Sequence[int]) -> Update:
-    """Leave episodes out of every fit, or take them back; return the last decision, as made again."""
-    stored = Run(folder)
+def select_episodes(
+    folder: Path,
+    exclude: Sequence[int] = (),
+    include: Sequence[int] = (),
+    good: Sequence[int] = (),
+    bad: Sequence[int] = (),
+    prefer: Sequence[Sequence[int]] = (),
+    unmark: Sequence[int] = (),
+) -> Update:
+    """Leave episodes out of every fit, take them back, or judge them; return the last decision, as made again."""
+    stored, pairs = Run(folder), [(better, worse) for better, worse in prefer]
     numbers = stored.episode_numbers
-    for number in (number for number in (*exclude, *include) if number not in numbers):
+    for number in sorted({*exclude, *include, *good, *bad, *unmark, *itertools.chain(*pairs)} - set(numbers)):
         raise InputError(f"{folder}: has no episode {number}; it has {len(numbers)}. Nothing was changed.")
-    if both := set(exclude) & set(include):
-        raise InputError(f"Episode {min(both)} is both to be excluded and included. Choose one.")
+    for both, words in (
+        (set(exclude) & set(include), "both to be excluded and included"),
+        (set(good) & set(bad), "both good and bad"),
+        ({pair[0] for pair in pairs if pair[::-1] in pairs}, "both better and worse"),
+    ):
+        if both:
+            raise InputError(f"Episode {min(both)} is {words}. Choose one.")
     with closing(RunWriter(folder, stored.rig)) as run:
         run.exclude((run.excluded | set(exclude)) - set(include))
+        if good or bad or pairs or unmark:
+            run.set_opinions(run.opinions.changed(good, bad, pairs, unmark))
         return _refit(run, again=True)

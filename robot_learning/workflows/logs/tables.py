@@ -14,18 +14,19 @@ from robot_learning.workflows.logs.log import Log, differenced
 LINES, MOST_GIGABYTES = 20_000, 10
 
 
-def read_csv(rig: Rig, path: Path) -> Log:
-    """Return the columns that the config's `log` section names."""
+def read_csv(rig: Rig, path: Path, commanded: bool = True) -> Log:
+    """Return the columns that the config's `log` section names. Unless it is `commanded`, the commands are zeros."""
     setup, robot, section = rig.setup, rig.robot, rig.config.log
     if section is None:
         raise setup.error("log", "is missing. For a CSV file it names the columns of `time`, `position` and `command`.")
     n, derivable = len(robot.coordinates), isinstance(robot, Jointed) and not section.velocity
-    for key, size in (("position", robot.pose_size), ("velocity", n * (not derivable)), ("command", robot.input_size)):
+    sizes = {"position": robot.pose_size, "velocity": n * (not derivable), "command": robot.input_size}
+    for key, size in list(sizes.items())[: 2 + commanded]:
         if len(getattr(section, key)) != size:
             raise setup.error(f"log.{key}", f"names {len(getattr(section, key))} columns, and this robot has {size}.")
     if path.stat().st_size > MOST_GIGABYTES * 2**30:
         raise InputError(f"{path}: larger than the limit of {MOST_GIGABYTES} GB. Split it.")
-    columns, blocks = [section.time, *section.position, *section.velocity, *section.command], []
+    columns, blocks = [section.time, *section.position, *section.velocity, *section.command * commanded], []
     try:
         with path.open(encoding="utf-8-sig") as file:
             lines = [line.rstrip("\n") for line in itertools.islice(file, max(LINES, HEADER_LINES))]
@@ -37,6 +38,7 @@ def read_csv(rig: Rig, path: Path) -> Log:
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text. Save it as CSV in UTF-8, or give a rosbag2 folder.") from error
     values = np.concatenate([np.zeros((0, len(columns))), *blocks])
+    values = values if commanded else np.pad(values, ((0, 0), (0, robot.input_size)))
     stamps, states, commands = values[:, 0], values[:, 1 : -robot.input_size], values[:, -robot.input_size :]
     if derivable:
         states = np.hstack([states, differenced(rig, stamps, states)])

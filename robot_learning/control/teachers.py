@@ -1,0 +1,134 @@
+"""Those who can be asked what to do in any state: the iLQR expert, or a user's function.
+
+A person cannot be asked. What a person does is recorded as the same labels, by the lesson.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from robot_learning.arrays import Array
+from robot_learning.control.course import Course
+from robot_learning.control.design import regulate
+from robot_learning.control.expert import REPLAN_PERIOD
+from robot_learning.control.style import USUAL_STYLE, style_gains
+from robot_learning.control.ilqr import Plan
+from robot_learning.control.planner import Planner
+from robot_learning.control.rig import Rig
+from robot_learning.errors import InputError
+from robot_learning.records.version import Version
+from robot_learning.robots.custom import import_name
+
+AHEAD, AHEAD_PERIOD = 21, 0.1
+"""A user's function is given this many of the course's states, this far apart [s]."""
+HORIZON, GENTLENESS = 0.8, 2.0
+"""The expert teaches a vehicle this far ahead [s], with inputs this many times dearer than in a stop. Its own
+tracking is too stiff for a policy that decides 25 times a second."""
+
+
+class Teacher(ABC):
+    """Each argument has a first axis of rows."""
+
+    def adopt(self, version: Version) -> None:
+        """Take the model in force."""
+        self._version = version
+
+    @abstractmethod
+    def motions(self, course: Course, states: Array, rows: np.ndarray) -> Array:
+        """Return what it would command; NaN where it cannot say."""
+
+    def values(self, course: Course, states: Array, rows: np.ndarray) -> Array | None:
+        """Return its cost to go, if it knows that without being run."""
+        return None
+
+
+class ArmTeacher(Teacher):
+    """With its dynamics cancelled by the model, an arm's optimal control is LQR on each joint's acceleration."""
+
+    def _regulator(self, course: Course, states: Array, rows: np.ndarray) -> tuple[Array, Array, Array, Array]:
+        errors, rates = np.split(course.rig.dynamics.difference(states, course.rows(rows))[0], 2, axis=1)
+        return errors, rates, *style_gains(np.array(USUAL_STYLE))
+
+    def motions(self, course: Course, states: Array, rows: np.ndarray) -> Array:
+        errors, rates, stiffness, damping = self._regulator(course, states, rows)
+        lead = course.pilot.lag + REPLAN_PERIOD
+        ahead = course.pilot.motion(course.rows(rows + round(lead / course.rig.dt)))
+        return ahead + rates - lead * (stiffness * errors + damping * rates)
+
+    def values(self, course: Course, states: Array, rows: np.ndarray) -> Array:
+        errors, rates, stiffness, damping = self._regulator(course, states, rows)
+        return (stiffness * (damping * errors + 2 * rates) * errors + damping * rates**2).sum(axis=1)
+
+
+class VehicleTeacher(Teacher):
+    """iLQR on the learned model, from the full state."""
+
+    def __init__(self, rig: Rig, version: Version) -> None:
+        self._rig, self._steps = rig, math.ceil(HORIZON / rig.dt)
+        self._planner = Planner(rig, version, self._steps)
+        self.adopt(version)
+
+    def adopt(self, version: Version) -> None:
+        rig, objective = self._rig, self._rig.robot.objective
+        assert objective
+        weights = {
+            "error_weights": objective.holding,
+            "acceleration_weights": version.control["acceleration_weights"],
+            "input_weights": GENTLENESS * objective.inputs,
+        }
+        value = regulate(rig, rig.model(version), weights, objective.cruise).value
+        self._planner.adopt(replace(version, control=weights | {"terminal_value": value}))
+
+    def _plan(self, course: Course, state: Array, row: int) -> Plan | None:
+        ahead, solver = course.rows(row + np.arange(self._steps + 1)), self._planner.solver
+        solver.max_iterations = 3
+        solver.local_expert(ahead, self._planner.aim(ahead, self._rig.calm))
+        plan = solver.resolve(state, 0)
+        return plan if plan.usable else None
+
+    def motions(self, course: Course, states: Array, rows: np.ndarray) -> Array:
+        """The motion is the plan's, as far ahead as the pilot lags."""
+        lead, lost = min(round(course.pilot.lag / self._rig.dt), self._steps), states[0] * np.nan
+        plans = [self._plan(course, state, row) for state, row in zip(states, rows, strict=True)]
+        return course.pilot.motion(np.array([plan.states[lead] if plan else lost for plan in plans]))
+
+    def values(self, course: Course, states: Array, rows: np.ndarray) -> Array:
+        plans = (self._plan(course, state, row) for state, row in zip(states, rows, strict=True))
+        return np.array([plan.cost if plan else np.nan for plan in plans])
+
+
+class FunctionTeacher(Teacher):
+    """A user's `function(state, ahead)`, which returns a motion."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._name, self._looks = rig.config.teaching.teacher, np.round(AHEAD_PERIOD / rig.dt * np.arange(AHEAD))
+        try:
+            self._function: Callable[[Array, Array], Array] = import_name(self._name, [rig.setup.path.parent])
+            self.motions(Course(rig, rig.robot.home[None], 0), rig.robot.home[None], np.zeros(1, int))
+        except InputError as error:
+            raise rig.setup.error("teaching.teacher", str(error)) from error
+
+    def motions(self, course: Course, states: Array, rows: np.ndarray) -> Array:
+        aheads, names = course.rows(rows[:, None] + self._looks.astype(int)), course.pilot.names
+        try:
+            motions = np.array([self._function(*pair) for pair in zip(states.copy(), aheads, strict=True)], float)
+        except Exception as error:
+            raise InputError(
+                f"`{self._name}` failed with {error!r}. It is called as function(state, ahead)."
+            ) from error
+        if motions.shape != (len(states), len(names)):
+            raise InputError(f"`{self._name}` must return {len(names)} numbers: {', '.join(names)}.")
+        return motions
+
+
+def build_teacher(rig: Rig, version: Version) -> Teacher | None:
+    """Return the teacher of `teaching.teacher`; None for a person, or where there are no lessons."""
+    section = rig.config.teaching
+    if section.teacher == "person" or not section.lessons:
+        return None
+    if section.teacher != "expert":
+        return FunctionTeacher(rig)
+    return VehicleTeacher(rig, version) if rig.robot.objective else ArmTeacher()
