@@ -32,10 +32,11 @@ def main() -> None:
     parser.add_argument("--config", default="arm")
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--seed", type=int, default=3000)
+    parser.add_argument("--run", type=Path, help="a new folder in which to keep the run")
     arguments = parser.parse_args()
     rng, events, memory = np.random.default_rng(arguments.seed), 0, dict[str, list[tuple[float, float]]]()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch) / "run"
+        folder = arguments.run or Path(scratch) / "run"
         with closing(Graph(arguments.config, folder, arguments.seed, 100_000)) as graph:
             graph.spawn()
             graph.spin(300, lambda: graph.guard.get("summary") == "running")

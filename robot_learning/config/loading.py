@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from robot_learning.config.description import Fetch, load_description
 from robot_learning.config.fields import Section
 from robot_learning.config.kinds import COMMANDS, GOAL_DEFAULTS, KIND_DEFAULTS, MESSAGES, family, kinds_of
+from robot_learning.config.operating import SKILLS
 from robot_learning.config.schema import Config
 from robot_learning.errors import InputError
 from robot_learning.files import read_input
@@ -151,6 +152,8 @@ def _for_its_kind(path: Path, config: Config) -> Config:
     ).items():
         section, name = key.split(".")
         data.setdefault(section, {}).setdefault(name, value)
+    if (teaching := config.teaching).method in SKILLS:
+        data["teaching"] |= {"sees": teaching.sights, "rounds": teaching.lessons - teaching.demonstrations}
     return Config.model_validate(data)
 
 

@@ -102,7 +102,8 @@ class TeachingSection(Section):
         default=None,
         min_length=1,
         description="What the taught policy is given, of: the `course` ahead, its own `motion`, its `place`, a `scan` "
-        "and a `camera`. Default: the first two; for `hg_dagger` three.",
+        "and a `camera`. Default: the course; with the place for `hg_dagger`, and else with the motion unless the "
+        "teacher is a person, whose last motion it would only learn to repeat.",
     )
     memory: Annotated[bool, PILOTED] = Field(
         default=False, description="Whether the taught policy is recurrent, for when it cannot see all that matters."
@@ -116,7 +117,8 @@ class TeachingSection(Section):
     @property
     def sights(self) -> list[str]:
         """What the taught policy is given, in the order of its observation."""
-        given = self.sees or ("course", "motion", "place")[: 2 + (self.method == "hg_dagger")]
+        usual = ["place"] if self.method == "hg_dagger" else ["motion"] * (self.teacher != "person")
+        given = self.sees or ["course", *usual]
         return [name for name in ("course", "motion", "place", "scan", "camera") if name in given]
 
     @property

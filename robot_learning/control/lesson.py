@@ -47,8 +47,9 @@ class Lesson:
         expert.cue = self._cue
 
     def _strayed(self, course: Course, state: Array) -> bool:
-        """Return whether a stop from here would end too far from the course, or from the way to a distant goal."""
-        rig, stop = self._rig, self._rig.robot.braking(state, self._rig.dt)
+        """Return whether the robot is much further from its course than it has been; a car, once it has stopped."""
+        rig = self._rig
+        stop = rig.robot.braking(state, rig.dt) if rig.pilot.rolls else state[None]
         off = np.abs(rig.deviations(stop[-1:], course.rows(course.nearest(stop[-1:], self.row, 0, 2 * len(stop)))))[0]
         self._allowed = np.minimum(off, np.inf if self._allowed is None or self._person else self._allowed)
         return bool((off > self._allowed + rig.config.control.abort_error).any())

@@ -107,7 +107,7 @@ class Policy:
     def _taught(self, estimate: Estimate, law: Law) -> tuple[Array, float]:
         """Return the taught policy's answer to the law's observation. Each law is one decision."""
         skill, (time, stamp) = self._skill, self._decided
-        if not (skill and len(law.observation)):
+        if not (skill and len(law.observation) == len(skill.weights["centre"])):
             self._decided, self._decision = (-1.0, 0.0), (NOTHING, 0.0)
         elif law.stamp != stamp:
             if not 0 <= time <= law.lesson:

@@ -30,7 +30,7 @@ def new_skill(
     weights = {
         "first": rng.normal(0, 0.5 * inputs**-0.5, (members, inputs, UNITS)),
         "second": rng.normal(0, UNITS**-0.5, (members, UNITS, UNITS)),
-        "last": rng.normal(0, 0.3 * UNITS**-0.5, (members, UNITS, m)),
+        "last": np.zeros((members, UNITS, m)),
         "direct": np.zeros((members, inputs, m)),
         "first_bias": np.zeros((members, 1, UNITS)),
         "second_bias": np.zeros((members, 1, UNITS)),

@@ -90,10 +90,9 @@ class VehicleTeacher(Teacher):
         return plan if plan.usable else None
 
     def motions(self, course: Course, states: Array, rows: np.ndarray) -> Array:
-        """The motion is the plan's, as far ahead as the pilot lags."""
-        lead, lost = min(round(course.pilot.lag / self._rig.dt), self._steps), states[0] * np.nan
+        lead, lost = round(course.pilot.lead / self._rig.dt), states[0] * np.nan
         plans = [self._plan(course, state, row) for state, row in zip(states, rows, strict=True)]
-        return course.pilot.motion(np.array([plan.states[lead] if plan else lost for plan in plans]))
+        return course.pilot.aiming(states, np.array([plan.states[lead] if plan else lost for plan in plans]))
 
     def values(self, course: Course, states: Array, rows: np.ndarray) -> Array:
         plans = (self._plan(course, state, row) for state, row in zip(states, rows, strict=True))

@@ -45,6 +45,15 @@ class Pilot(ABC):
         """How long the robot's motion is behind the one that is commanded [s]."""
         return 1 / self.bandwidth
 
+    @property
+    def lead(self) -> float:
+        """How far ahead `aiming` looks [s]."""
+        return min(self.lag, 0.3)
+
+    def aiming(self, states: Array, later: Array) -> Array:
+        """Return the motions to command in `states`, so as to move as `later` do after `lead` seconds."""
+        return self.motion(later)
+
     def adopt(self, p: Mapping[str, Array] | None) -> None:
         """Take the learned weights; None until there are any."""
         self._learned = p
@@ -214,6 +223,9 @@ class HelicopterPilot(Pilot):
         nudged = robot.attitudes((a + self.NUDGE * jerk)[:, :3], (pose + self.NUDGE * v)[:, 3])
         rates = (attitudes.inv() * nudged).as_rotvec() / self.NUDGE * v.any(axis=1, keepdims=True)
         return robot.posed(pose[:, :3], v[:, :3], a[:, :3], attitudes, rates)
+
+    def aiming(self, states: Array, later: Array) -> Array:
+        return self.motion(np.hstack([states[:, :7], (states + self.lag / self.lead * (later - states))[:, 7:]]))
 
     def motion(self, states: Array) -> Array:
         return self._turned(np.c_[states[:, 7:10], states[:, 12]], -self._robot.yaw(states))

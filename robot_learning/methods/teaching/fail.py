@@ -33,7 +33,7 @@ def drill_of(rig: Rig, version: Version, told: Sequence[Hindsight]) -> Drill:
 def linear_skill(data: Sequence[Array], most: Array, stages: int, period: float) -> dict[str, Array]:
     """Return a policy that stands still, with a linear member for each stage."""
     weights = new_skill(np.vstack(data), most, stages, np.random.default_rng(0))
-    weights |= {"last": 0 * weights["last"], "centre": 0 * weights["centre"]}
+    weights |= {"centre": 0 * weights["centre"]}
     return weights | {"mixture": np.eye(stages), "stage_period": np.array(period - 1e-9)}
 
 
