@@ -151,7 +151,9 @@ class Session:
         return self.steps[first:]
 
     def speed(self):
-        return np.abs(self.rig.pilot.motion(self.rehearsal.plant.true_state()[None])[0, : 1 if self.rig.pilot.rolls else 3]).max()
+        return np.abs(
+            self.rig.pilot.motion(self.rehearsal.plant.true_state()[None])[0, : 1 if self.rig.pilot.rolls else 3]
+        ).max()
 
 
 def session_of(run):
@@ -161,7 +163,9 @@ def session_of(run):
 @pytest.fixture(params=["arm", "position", "velocity", "car", "helicopter"])
 def session(request, small_run, servo_run, bundled_run):
     name = request.param
-    return session_of(small_run if name == "arm" else (servo_run if name in ("position", "velocity") else bundled_run)(name))
+    return session_of(
+        small_run if name == "arm" else (servo_run if name in ("position", "velocity") else bundled_run)(name)
+    )
 
 
 def test_the_person_has_the_robot_at_once_and_it_rejoins_its_task_smoothly(session):
@@ -177,7 +181,9 @@ def test_the_person_has_the_robot_at_once_and_it_rejoins_its_task_smoothly(sessi
     episode = Episode.from_steps(1, "simulated", rig.dt, session.recorder.steps)
     assert (episode.fault, len(episode.takeovers), after[0].controller) == (Fault.NONE, 1, Controller.RETURNING)
     assert episode.operator_seconds == pytest.approx(len(steered) * rig.dt)
-    assert np.abs(rig.tracked_errors(after[-1].state, session.recorder.unbent[-1])).max() < 0.2 * rig.config.control.tube
+    assert (
+        np.abs(rig.tracked_errors(after[-1].state, session.recorder.unbent[-1])).max() < 0.2 * rig.config.control.tube
+    )
     assert not robot.limits.violated(episode.streams["state"]).any()
     assert rig.rms_error(episode) < 0.1 * rig.config.control.tube
     n, states = len(robot.coordinates), episode.streams["state"][:: round(0.1 / rig.dt)]
@@ -187,7 +193,9 @@ def test_the_person_has_the_robot_at_once_and_it_rejoins_its_task_smoothly(sessi
 
 def test_centred_sticks_bring_the_robot_to_rest_and_a_silent_pad_latches_a_stop(session):
     session.run(3.0 if session.rig.robot.objective else 1.2)
-    session.run(5 if session.rig.robot.objective else 1, Wish(Hand.STICKS, motion=np.zeros(len(session.rig.pilot.names))))
+    session.run(
+        5 if session.rig.robot.objective else 1, Wish(Hand.STICKS, motion=np.zeros(len(session.rig.pilot.names)))
+    )
     assert session.speed() < 0.15
     assert session.steps[-1].controller == Controller.PERSON
     session.guard.hear_wish = lambda wish: None

@@ -17,6 +17,8 @@ SLOWEST = 2.5
 """A lesson that takes this many times as long as its course, and `SPARE` seconds more, has failed."""
 SPARE, AFTER_A_PERSON = 3.0, 2.0
 """The second is how far along the course the robot is looked for while a person has it [s]."""
+SWAY, SWAY_TIME, SWAYED = 0.1, 0.6, ("dagger", "hg_dagger", "aggrevate", "aggrevated")
+"""As a share of the greatest motion, up to 0.3 m/s; and [s]. The other methods copy a demonstration as it is."""
 
 
 class Lesson:
@@ -32,6 +34,7 @@ class Lesson:
         teacher: Teacher | None,
         demonstration: bool,
         halt: Callable[[Fault], None],
+        rng: np.random.Generator,
     ) -> None:
         self._rig, self._expert, self.course, self._teacher, self._halt = rig, expert, course, teacher, halt
         self.demonstration, self.row, self._steps = demonstration, np.zeros(1, int), decision_steps(rig)
@@ -40,6 +43,7 @@ class Lesson:
         self._observation, self._label = self._unseen, self._rest * np.nan
         self.waiting = self.by_hand = demonstration and not teacher
         """Whether a person has yet to begin the demonstration."""
+        self._rng, self._swaying, self.swayed = rng, self._rest, bool(teacher) and rig.config.teaching.method in SWAYED
         self._began: float | None = None
         self._allowed: Array | None = None
         self._person, self._away, self._own, self.over = False, 0.0, 0.0, False
@@ -71,7 +75,14 @@ class Lesson:
         self._observation = observe(rig, course, state, self.row, estimate.features[None])[0]
         if course and self._teacher and (self.demonstration or rig.config.teaching.method == "dagger"):
             self._label = self._teacher.motions(course, state, self.row)[0]
-        return time, self._observation, np.nan_to_num(self._label) if self.demonstration else NOTHING
+        return time, self._observation, np.nan_to_num(self._label) + self._sway() if self.demonstration else NOTHING
+
+    def _sway(self) -> Array:
+        """Return noise on a teacher's motion, so that its labels also show the way back to the course."""
+        if self.swayed:
+            kept, size = np.exp(-self._steps * self._rig.dt / SWAY_TIME), np.minimum(SWAY * self._rig.pilot.most, 0.3)
+            self._swaying = kept * self._swaying + np.sqrt(1 - kept**2) * self._rng.normal(0, size)
+        return self._swaying
 
     def hear(self, step: Step) -> Step | None:
         """Return the step as it is recorded, with the decision that was made since the last; None before the start."""

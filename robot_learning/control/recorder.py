@@ -72,23 +72,21 @@ class Recorder:
             return
         rng = generator(request.seed, Stream.REFERENCE, request.episode)
         if request.errand:
-            self.teach(self.course(rng), request.errand == Errand.DEMONSTRATION)
+            self.teach(rng, request.errand == Errand.DEMONSTRATION)
         else:
             self._begin_pass(request, rng, last)
         if self.activity:
             self.episode, self.steps, self.finished, self._asked = request.episode, [], False, math.inf
             self.end = self.activity.end
 
-    def course(self, rng: np.random.Generator) -> Course:
-        """Return a lesson's course, from where the robot rests."""
+    def teach(self, rng: np.random.Generator, demonstration: bool, mapped: bool = True) -> None:
+        """Begin a lesson from where the robot rests; unless `mapped`, with no course."""
         assert self.last
-        return self._task.course(rng, self._rest(self.last), self._rig.model(self._expert.version).weights)
-
-    def teach(self, course: Course | None, demonstration: bool) -> None:
-        """Begin a lesson. It is recorded only if it was requested."""
+        weights = self._rig.model(self._expert.version).weights
+        course = self._task.course(rng, self._rest(self.last), weights) if mapped else None
         if self._teacher:
             self._teacher.adopt(self._expert.version)
-        self.activity = Lesson(self._rig, self._expert, course, self._teacher, demonstration, self._halt)
+        self.activity = Lesson(self._rig, self._expert, course, self._teacher, demonstration, self._halt, rng)
 
     def _begin_pass(self, request: Request, rng: np.random.Generator, last: Step) -> None:
         rig, version = self._rig, self._expert.version

@@ -26,7 +26,7 @@ def new_skill(
     observations: Array, most: Array, members: int, rng: np.random.Generator, recurrent: bool = False, lags: int = 0
 ) -> dict[str, Array]:
     """Return untrained weights for observations such as these."""
-    inputs, m = observations.shape[1] + lags * len(most), len(most)
+    inputs, m = observations.shape[1], len(most)
     weights = {
         "first": rng.normal(0, 0.5 * inputs**-0.5, (members, inputs, UNITS)),
         "second": rng.normal(0, UNITS**-0.5, (members, UNITS, UNITS)),
@@ -47,9 +47,8 @@ def new_skill(
     return weights | ({"loop": rng.normal(0, 0.5 * UNITS**-0.5, (members, UNITS, UNITS))} if recurrent else {})
 
 
-def inputs_of(weights: Mapping[str, Array], observations: Array, past: Array) -> Array:
-    scaled = ((observations - weights["centre"]) / weights["scale"]).clip(-LARGEST_INPUT, LARGEST_INPUT)
-    return np.concatenate([scaled, past.reshape(*past.shape[:-2], -1)], axis=-1)
+def inputs_of(weights: Mapping[str, Array], observations: Array) -> Array:
+    return ((observations - weights["centre"]) / weights["scale"]).clip(-LARGEST_INPUT, LARGEST_INPUT)
 
 
 def network(
@@ -83,7 +82,7 @@ class Skill:
     def act(self, observations: Array, time: float) -> tuple[Array, Array]:
         """Return the motions `time` seconds into a lesson, and the doubt of each."""
         w, (hidden, past) = self.weights, self.memory
-        answers, hidden = network(w, inputs_of(w, observations, past), hidden)
+        answers, hidden = network(w, inputs_of(w, observations), hidden)
         answers = answers + w["blend"] * (carried(w, past) - answers)
         mixture = w["mixture"][min(int(time / w["stage_period"]), len(w["mixture"]) - 1)]
         mean = np.einsum("e,erm->rm", mixture, answers)

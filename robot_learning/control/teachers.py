@@ -14,18 +14,19 @@ from robot_learning.arrays import Array
 from robot_learning.control.course import Course
 from robot_learning.control.design import regulate
 from robot_learning.control.expert import REPLAN_PERIOD
-from robot_learning.control.style import USUAL_STYLE, style_gains
 from robot_learning.control.ilqr import Plan
 from robot_learning.control.planner import Planner
 from robot_learning.control.rig import Rig
+from robot_learning.control.style import USUAL_STYLE, style_gains
 from robot_learning.errors import InputError
 from robot_learning.records.version import Version
 from robot_learning.robots.custom import import_name
+from robot_learning.robots.pilots import PointPilot
 
 AHEAD, AHEAD_PERIOD = 21, 0.1
 """A user's function is given this many of the course's states, this far apart [s]."""
 HORIZON, GENTLENESS = 0.8, 2.0
-"""The expert teaches a vehicle this far ahead [s], with inputs this many times dearer than in a stop. Its own
+"""The expert teaches a car this far ahead [s], with inputs this many times dearer than in a stop. Its own
 tracking is too stiff for a policy that decides 25 times a second."""
 
 
@@ -45,25 +46,30 @@ class Teacher(ABC):
         return None
 
 
-class ArmTeacher(Teacher):
-    """With its dynamics cancelled by the model, an arm's optimal control is LQR on each joint's acceleration."""
+class PointTeacher(Teacher):
+    """The pilot makes an arm or a helicopter a point mass, for which iLQR is LQR on the acceleration."""
 
-    def _regulator(self, course: Course, states: Array, rows: np.ndarray) -> tuple[Array, Array, Array, Array]:
-        errors, rates = np.split(course.rig.dynamics.difference(states, course.rows(rows))[0], 2, axis=1)
-        return errors, rates, *style_gains(np.array(USUAL_STYLE))
+    def __init__(self, pilot: PointPilot) -> None:
+        stiffness, damping = style_gains(np.array(USUAL_STYLE))
+        slowing = min(pilot.bandwidth / damping, 1)  # It asks for no more damping than the pilot's own.
+        self._pilot, self._stiffness, self._damping = pilot, stiffness * slowing**2, damping * slowing
+
+    def _errors(self, course: Course, states: Array, rows: np.ndarray) -> tuple[Array, Array]:
+        errors, rates = np.subtract(self._pilot.points(states), self._pilot.points(course.rows(rows)))
+        return errors - math.tau * self._pilot.wraps * np.round(errors / math.tau), rates
 
     def motions(self, course: Course, states: Array, rows: np.ndarray) -> Array:
-        errors, rates, stiffness, damping = self._regulator(course, states, rows)
-        lead = course.pilot.lag + REPLAN_PERIOD
-        ahead = course.pilot.motion(course.rows(rows + round(lead / course.rig.dt)))
-        return ahead + rates - lead * (stiffness * errors + damping * rates)
+        pilot, (errors, rates) = self._pilot, self._errors(course, states, rows)
+        now, then = (pilot.points(course.rows(rows + round(t / course.rig.dt)))[1] for t in (0, pilot.lead))
+        accelerations = (then - now) / pilot.lead - self._stiffness * errors - self._damping * rates
+        return pilot.commanding(states, now + rates + (pilot.lag + REPLAN_PERIOD) * accelerations)
 
     def values(self, course: Course, states: Array, rows: np.ndarray) -> Array:
-        errors, rates, stiffness, damping = self._regulator(course, states, rows)
-        return (stiffness * (damping * errors + 2 * rates) * errors + damping * rates**2).sum(axis=1)
+        errors, rates = self._errors(course, states, rows)
+        return (self._stiffness * (self._damping * errors + 2 * rates) * errors + self._damping * rates**2).sum(axis=1)
 
 
-class VehicleTeacher(Teacher):
+class PlanningTeacher(Teacher):
     """iLQR on the learned model, from the full state."""
 
     def __init__(self, rig: Rig, version: Version) -> None:
@@ -130,4 +136,4 @@ def build_teacher(rig: Rig, version: Version) -> Teacher | None:
         return None
     if section.teacher != "expert":
         return FunctionTeacher(rig)
-    return VehicleTeacher(rig, version) if rig.robot.objective else ArmTeacher()
+    return PointTeacher(rig.pilot) if isinstance(rig.pilot, PointPilot) else PlanningTeacher(rig, version)

@@ -86,13 +86,35 @@ class Pilot(ABC):
         moving = (wanted.any(axis=1) | (np.abs(v) + np.abs(a) / self.bandwidth > small).any(axis=1))[:, None]
         return v * moving, a * moving
 
+
+class PointPilot(Pilot):
+    """For a robot that can go any way at once, like a point mass in each of its coordinates."""
+
+    wraps: np.ndarray
+    """Which of those are angles that go round."""
+
+    @abstractmethod
+    def points(self, states: Array) -> tuple[Array, Array]:
+        """Return those coordinates and their velocities."""
+
+    def commanding(self, states: Array, velocities: Array) -> Array:
+        """Return velocities as motions."""
+        return velocities
+
+    def motion(self, states: Array) -> Array:
+        return self.commanding(states, self.points(states)[1])
+
+    def aiming(self, states: Array, later: Array) -> Array:
+        now, then = self.points(states)[1], self.points(later)[1]
+        return self.commanding(states, now + self.lag / self.lead * (then - now))
+
     def _short_of(self, wanted: Array, poses: Array, lower: Array, upper: Array, braking: Array | float) -> Array:
         """Scale speeds down to those from which the bounds are approached, and not crossed."""
         room = np.maximum(np.where(wanted > 0, upper - poses, poses - lower), 0)
         return _within(wanted, np.minimum(0.7 * np.sqrt(braking * room), self.bandwidth / 3 * room) + 1e-12)
 
 
-class ArmPilot(Pilot):
+class ArmPilot(PointPilot):
     """The memory is [positions, velocities, accelerations]. The arm stops short of itself and of the workspace."""
 
     bandwidth = 10.0
@@ -101,7 +123,7 @@ class ArmPilot(Pilot):
 
     def __init__(self, robot: Arm) -> None:
         n, limits, self._robot = robot.pose_size, robot.limits, robot
-        self.names, self.most = robot.coordinates, np.minimum(0.6 * limits.upper[n:], 1.5)
+        self.names, self.wraps, self.most = robot.coordinates, robot.wraps, np.minimum(0.6 * limits.upper[n:], 1.5)
         margin = 0.01 * np.where(robot.wraps, 0, limits.upper[:n] - limits.lower[:n])
         self._ends, self._acceleration = (
             (limits.lower[:n] + margin, limits.upper[:n] - margin),
@@ -133,8 +155,8 @@ class ArmPilot(Pilot):
     def states(self, memory: Array) -> Array:
         return memory[:, : self._robot.state_size]
 
-    def motion(self, states: Array) -> Array:
-        return states[:, self._robot.pose_size :]
+    def points(self, states: Array) -> tuple[Array, Array]:
+        return states[:, : self._robot.pose_size], states[:, self._robot.pose_size :]
 
 
 class CarPilot(Pilot):
@@ -186,10 +208,10 @@ class CarPilot(Pilot):
         return np.c_[speed, np.arctan(self._robot.wheelbase * states[:, 5] * speed / (speed**2 + 0.1))]
 
 
-class HelicopterPilot(Pilot):
+class HelicopterPilot(PointPilot):
     """The memory is x, y, z and yaw, then their first three derivatives."""
 
-    names, bandwidth = ("forward", "left", "up", "yaw"), 1.5
+    names, bandwidth, wraps = ("forward", "left", "up", "yaw"), 1.5, np.arange(4) == 3
     ACCELERATION, MARGIN, NUDGE = np.array([5.0, 5.0, 2.5, 3.0]), 0.5, 1e-3
     """The most [m/s², rad/s²]; the distance kept from the position limits [m]; a time to difference over [s]."""
 
@@ -204,8 +226,7 @@ class HelicopterPilot(Pilot):
         return np.c_[level.real, level.imag, rows[:, 2:]]
 
     def seize(self, states: Array, changes: Array) -> Array:
-        still = np.zeros((len(states), 5))
-        return np.c_[states[:, :3], self._robot.yaw(states), states[:, 7:10], states[:, 12], changes[:, 7:10], still]
+        return np.hstack([*self.points(states), changes[:, 7:10], np.zeros((len(states), 5))])
 
     def advance(self, memory: Array, motions: Array, dt: float) -> Array:
         pose, v, a, _ = np.split(memory, 4, axis=1)
@@ -224,11 +245,11 @@ class HelicopterPilot(Pilot):
         rates = (attitudes.inv() * nudged).as_rotvec() / self.NUDGE * v.any(axis=1, keepdims=True)
         return robot.posed(pose[:, :3], v[:, :3], a[:, :3], attitudes, rates)
 
-    def aiming(self, states: Array, later: Array) -> Array:
-        return self.motion(np.hstack([states[:, :7], (states + self.lag / self.lead * (later - states))[:, 7:]]))
+    def points(self, states: Array) -> tuple[Array, Array]:
+        return np.c_[states[:, :3], self._robot.yaw(states)], np.c_[states[:, 7:10], states[:, 12]]
 
-    def motion(self, states: Array) -> Array:
-        return self._turned(np.c_[states[:, 7:10], states[:, 12]], -self._robot.yaw(states))
+    def commanding(self, states: Array, velocities: Array) -> Array:
+        return self._turned(velocities, -self._robot.yaw(states))
 
 
 def build_pilot(robot: Robot, speed: float) -> Pilot | None:

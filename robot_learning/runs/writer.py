@@ -87,16 +87,16 @@ class RunWriter(Run):
             if leftover.parent.name != ROBOT_FOLDER:  # The expert may be writing there.
                 leftover.unlink()
         if not Run.started(folder):
-            self._store(rig.setup)
+            self.store_setup()
             self.add_version(nominal)
 
     def _write(self, name: str, data: bytes) -> None:
         (self.folder / name).parent.mkdir(exist_ok=True)
         write_atomically(self.folder / name, data)
 
-    def _store(self, setup: Setup) -> None:
+    def store_setup(self) -> None:
         """Write the config with every default filled in, so that later defaults cannot change the run."""
-        config = setup.config.applicable()
+        config = (setup := self.rig.setup).config.applicable()
         if setup.urdf:
             config["robot"] |= {"urdf": "robot.urdf", "xacro_arguments": {}}
             self._write("robot.urdf", setup.urdf.encode())

@@ -296,7 +296,7 @@ class DrivingTask(Task):
         return Course(self._rig, states[begin:], end - begin)
 
     def elsewhere(self, rng: np.random.Generator) -> Task:
-        if self._given:
+        if self._given or "place" in self._rig.config.teaching.sights:  # A place means nothing on another track.
             return self
         other = copy.copy(self)
         other._lay(generate_track(rng))

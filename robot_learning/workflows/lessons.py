@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from robot_learning.control.course import costs, decision_steps
+from robot_learning.control.lesson import Lesson
 from robot_learning.control.rig import Rig
 from robot_learning.control.style import TERMS
 from robot_learning.control.task import Task
@@ -49,7 +50,9 @@ def try_lesson(
     recorder = rehearsal.recorder
     while rehearsal.ticks * rig.dt < SETTLING:
         rehearsal.step()
-    recorder.teach(recorder.course(rng), teacher)
+    recorder.teach(rng, teacher)
+    assert isinstance(recorder.activity, Lesson)
+    recorder.activity.swayed = False
     recorder.finished = False
     while not recorder.finished:
         rehearsal.step()

@@ -92,7 +92,7 @@ class RobotSide:
             return "the robot is not started and idle"
         if (mapped := "course" in sights) and (refusal := self._task.refusal(recorder.last.state)):
             return refusal
-        recorder.teach(recorder.course(self._rng) if mapped else None, demonstration=False)
+        recorder.teach(self._rng, demonstration=False, mapped=mapped)
         return ""
 
     def mark(self, mark: Mark) -> None:

@@ -1,6 +1,6 @@
 """Learn in simulation, in one process, as fast as the CPU allows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -60,7 +60,7 @@ def train(
     episodes: int | None = None,
     gui: bool = False,
     learner_of: Callable[[RunWriter], Learner] = build_learner,
-) -> Iterator[tuple[Episode, Update]]:
+) -> Generator[tuple[Episode, Update], None, None]:
     """Bring a run up to `episodes` in all, and yield each new episode with the decision after it."""
     task, section = build_task(rig), rig.config.teaching
     if section.lessons and section.demonstrations and section.teacher == "person" and not rig.config.sim.operator:

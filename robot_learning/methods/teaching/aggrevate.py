@@ -92,7 +92,7 @@ def aggrevated(
         # States far from the course have slopes so steep that they would leave no say to the rest.
         sizes = np.linalg.norm(descent, axis=1, keepdims=True) + 1e-30
         descent = descent / np.maximum(sizes, np.quantile(sizes, 0.7))
-        inputs = torch.tensor(inputs_of(weights, seen, np.zeros((*seen.shape[:2], 0, 0)))[:, None], dtype=torch.float32)
+        inputs = torch.tensor(inputs_of(weights, seen)[:, None], dtype=torch.float32)
         answers = unrolled(trained, inputs)[EVERY - 1 :: EVERY, 0].reshape(descent.shape)
         fading = 1 - 0.7 * iteration / ITERATIONS
         if natural:

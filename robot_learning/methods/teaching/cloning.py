@@ -116,6 +116,6 @@ def clone(
     weights, chances = new_skill(observations, most, members, rng, recurrent), known / known.sum()
     if (corrected := corrected & known).any():
         chances = (1 - CORRECTIONS) * chances + CORRECTIONS * corrected / corrected.sum()
-    inputs = inputs_of(weights, observations, np.zeros((len(labels), 0, len(most))))
+    inputs = inputs_of(weights, observations)
     weights = fit(weights, inputs, (labels / most).clip(-1, 1), chances, rng, corrected)
     return weights | {"usual_doubt": np.array(_usual_doubt(weights, data) if members > 1 else np.inf)}

@@ -45,7 +45,7 @@ class Drill:
         """Return one of the task's own courses. Each reach begins where the last ended."""
         courses, starts = list[Course](), list[Array]()
         for _ in range(COURSES):
-            own = task if "place" in rig.config.teaching.sights else task.elsewhere(rng)
+            own = task.elsewhere(rng)
             starts.append(courses[-1].states[0] if courses and len(courses[-1].states) == 1 else own.start)
             courses.append(own.course(rng, starts[-1], rig.model(version).weights))
         return cls(rig, version, courses, np.array(starts))
@@ -57,7 +57,9 @@ class Drill:
         self.rows, self.time, self.episodes = STRIDE * which + along, 0.0, self.episodes + count
         errors = np.zeros((count, rig.robot.error_size))
         errors[:, rig.robot.tracked] = rng.normal(0, ASTRAY * rig.config.control.tube, (count, len(rig.robot.tracked)))
-        (states,) = rig.dynamics.retract(np.where(along[:, None], self.course.rows(self.rows), self._starts[which]), errors)
+        (states,) = rig.dynamics.retract(
+            np.where(along[:, None], self.course.rows(self.rows), self._starts[which]), errors
+        )
         self._memory = self.pilot.seize(states, 0 * states)
         self.states, self._pending = self.pilot.states(self._memory), self.pilot.motion(states)
 

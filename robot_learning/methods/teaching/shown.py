@@ -59,7 +59,9 @@ def in_hindsight(rig: Rig, task: Task, weights: Array, episode: Episode) -> Iter
     every, states = decision_steps(rig), episode.streams["state"]
     for move in moves(rig, episode):
         steps = np.arange(move.start, move.stop, every)
-        later = rig.pilot.aiming(states[steps], states.take(steps + round(rig.pilot.lead / rig.dt), axis=0, mode="clip"))
+        later = rig.pilot.aiming(
+            states[steps], states.take(steps + round(rig.pilot.lead / rig.dt), axis=0, mode="clip")
+        )
         labels = later if episode.source else episode.streams["motion"][steps]
         while len(steps) * every * rig.dt >= SHORTEST:
             course, rows = task.course_of(states[steps], weights), [np.zeros(1, int)]

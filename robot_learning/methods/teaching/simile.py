@@ -3,6 +3,7 @@
 Each member blends a network with a linear prediction from the policy's own last motions. The policy is run
 along the demonstrations' observations, a new member is fitted to labels that lie between what it did and what
 was shown, and the two are averaged, by how well each did. The observations are the recorded ones, as in the paper.
+Unlike the paper's, the network is not given the last motions: it would learn to repeat them, and hardly steer.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ from robot_learning.control.skill import NETWORK, Skill, carried, inputs_of, new
 from robot_learning.methods.teaching.cloning import fit
 from robot_learning.methods.teaching.shown import Shown
 
-ROUNDS, LAGS, BLEND, FIRST_SHARE = 4, 4, 0.75, 0.6
+ROUNDS, LAGS, BLEND, FIRST_SHARE = 4, 4, 0.6, 0.6
 """The weight of the linear prediction; and that of the policy's own motion in the labels, which then shrinks."""
 STEADYING, RIDGE = 3.0, 1.0
 """The first labels are smoothed over this many decisions; and the pull on the prediction's weights."""
@@ -44,7 +45,7 @@ def _member(
     weights = new_skill(observations, most, 1, rng, lags=LAGS)
     weights |= {"carry": carry[None] / max(carry.sum(), 1), "blend": np.full((1, 1, 1), BLEND)}
     targets = (labels - BLEND * carried(weights, past)[0]) / (1 - BLEND)
-    return fit(weights, inputs_of(weights, observations, past), targets, np.ones(len(labels)), rng)
+    return fit(weights, inputs_of(weights, observations), targets, np.ones(len(labels)), rng)
 
 
 def simile(data: Sequence[Shown], most: Array, rng: np.random.Generator) -> dict[str, Array]:

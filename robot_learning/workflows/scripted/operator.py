@@ -139,9 +139,7 @@ class ScriptedOperator:
             self._move, self._began = styled_move(self._wishes.style, (state - goal)[:n], GLANCE, *limits), self._time
         if (step := (self._time - self._began) / GLANCE) > len(self._move) + 0.5 / GLANCE:
             return Wish()
-        rows = np.round(step + np.array([-(REACTION + rig.pilot.lag) / GLANCE, 0, 1])).astype(int)
+        rows = np.round(step + np.array([-REACTION, rig.pilot.lag, rig.pilot.lag + GLANCE]) / GLANCE).astype(int)
         late, now, following = self._move.take(rows, axis=0, mode="clip")
-        planned = (following - now) / GLANCE
-        return Wish(
-            Hand.STICKS, motion=planned * (1 + self._unsteady(np.zeros(n), np.ones(n))) + late + (goal - state)[:n]
-        )
+        planned = (following - now) / GLANCE * (1 + self._unsteady(np.zeros(n), np.ones(n)))
+        return Wish(Hand.STICKS, motion=planned + late + (goal - state)[:n])

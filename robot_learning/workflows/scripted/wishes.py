@@ -52,8 +52,8 @@ def draw_wishes(rig: Rig, task: Task, seed: int) -> Wishes:
     room = np.linalg.norm(middle[:, None] - places[[0, -1]], axis=2).min(axis=1)
     aside = rng.normal(size=3) * [1, 1, not isinstance(rig.robot, Car)]
     centre = rng.choice(middle[room >= 0.7 * room.max()]) + 0.3 * radius * aside / np.linalg.norm(aside)
-    stiffness = rng.uniform(1.7, 3.0, len(rig.robot.coordinates)) ** 2
-    style = np.c_[stiffness**2, rng.uniform(0, 2, len(stiffness)) * stiffness, np.ones(len(stiffness))]
+    stiffness = rng.uniform(1.2, 1.9, len(rig.robot.coordinates)) ** 2  # Quicker would be beyond the speed limits.
+    style = np.c_[stiffness**2, rng.uniform(0, 1.5, len(stiffness)) * stiffness, np.ones(len(stiffness))]
     return Wishes(centre, radius, style)
 
 
