@@ -1,6 +1,7 @@
 """What the benchmarks over seeds share: configs, the pool, the table and the curves."""
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -58,9 +59,13 @@ def certificate_figures(figures: Figures) -> Figures:
 
 
 def over_seeds(measure: Callable[[int], Figures], arguments: argparse.Namespace) -> list[Figures]:
-    """Return each seed's figures."""
+    """Return each seed's figures, having shown them as they came."""
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        return list(pool.map(measure, range(arguments.first_seed, arguments.first_seed + arguments.seeds)))
+        rows = []
+        for row in pool.map(measure, range(arguments.first_seed, arguments.first_seed + arguments.seeds)):
+            rows.append(row)
+            print(*(f"{own:.3g}" for own in row.values() if not isinstance(own, list)), file=sys.stderr)
+        return rows
 
 
 def print_table(

@@ -36,7 +36,7 @@ from robot_learning.workflows.trials import Pass, run_guarded
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "docs"))
 MODEL, CAR, OPERATOR = {"learning": {"episodes": 2}}, {"task": {"speed": 3.0}}, {"sim": {"operator": True}}
-CLEAN, MOST_EPISODES, MOST_IMAGINED = 5, 25, 20_000
+CLEAN, MOST_EPISODES, MOST_IMAGINED = 5, 20, 20_000
 GAIL = {"batch": 32, "spread": 0.2, "step": 0.04, "ridge": 0.05}
 """The best of a grid, on a seed of its own."""
 

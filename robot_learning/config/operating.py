@@ -118,7 +118,7 @@ class TeachingSection(Section):
     def sights(self) -> list[str]:
         """What the taught policy is given, in the order of its observation."""
         usual = ["place"] if self.method == "hg_dagger" else ["motion"] * (self.teacher != "person")
-        given = self.sees or ["course", *usual]
+        given = {"course", *usual} if self.sees is None else set(map(str, self.sees))
         return [name for name in ("course", "motion", "place", "scan", "camera") if name in given]
 
     @property

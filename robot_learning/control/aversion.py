@@ -16,8 +16,8 @@ from scipy.spatial.distance import cdist
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
 
-GOOD = 0.15
-"""A place that costs less than this is acceptable. One that a person steered away from costs about 1."""
+GOOD, AIM = 0.15, 0.04
+"""A place that costs less than the first is acceptable, and a bend aims for the second. One that was left costs 1."""
 REACH, THRIFT = 1.2, 0.01
 """A bend is at most this many times the person's detour; and the cost of one that large."""
 SPACING, SWERVE, SMOOTHEST = 0.05, 3.0, (0.35, 0.8)
@@ -78,7 +78,7 @@ def bend(rig: Rig, aversion: Aversion, states: Array) -> Array | None:
     def cost(shares: Array) -> tuple[float, Array]:
         points, slope = (places + offsets(shares))[near], np.zeros(len(places))
         terms = aversion.features(points) * aversion.heights
-        excess, pull = np.maximum(terms.sum(axis=1) - GOOD, 0), terms / aversion.widths**2
+        excess, pull = np.maximum(terms.sum(axis=1) - AIM, 0), terms / aversion.widths**2
         slope[near] = excess * ((pull @ aversion.centres - pull.sum(axis=1)[:, None] * points) * directions[near]).sum(
             axis=1
         )

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.config.operating import SKILLS, STYLES
 from robot_learning.control.course import Course
 from robot_learning.control.design import regulate
 from robot_learning.control.expert import REPLAN_PERIOD
@@ -132,7 +133,7 @@ class FunctionTeacher(Teacher):
 def build_teacher(rig: Rig, version: Version) -> Teacher | None:
     """Return the teacher of `teaching.teacher`; None for a person, or where there are no lessons."""
     section = rig.config.teaching
-    if section.teacher == "person" or not section.lessons:
+    if section.teacher == "person" or section.method not in (*SKILLS, *STYLES):
         return None
     if section.teacher != "expert":
         return FunctionTeacher(rig)

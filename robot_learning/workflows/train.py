@@ -7,6 +7,7 @@ from pathlib import Path
 from robot_learning.control.envelope import Envelope
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
+from robot_learning.control.teaching import check_teaching
 from robot_learning.errors import RunError
 from robot_learning.learning.learner import Learner
 from robot_learning.methods.build import build_learner
@@ -63,6 +64,7 @@ def train(
 ) -> Generator[tuple[Episode, Update], None, None]:
     """Bring a run up to `episodes` in all, and yield each new episode with the decision after it."""
     task, section = build_task(rig), rig.config.teaching
+    check_teaching(rig)
     if section.lessons and section.demonstrations and section.teacher == "person" and not rig.config.sim.operator:
         remedy = "Use `up --sim` with a pad, or set `sim.operator: true` for a scripted one."
         raise rig.setup.error("teaching.teacher", f"`train` has no person. {remedy}")

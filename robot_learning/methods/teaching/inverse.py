@@ -57,9 +57,15 @@ def _most_entropy(shown: Array, starts: Array, steps: int) -> Array:
     return np.exp(found.x)
 
 
+def _under_way(move: Array) -> Array:
+    """Return a move from where it has a fifth of its greatest speed. No hand begins with the optimum's jolt."""
+    speeds = np.linalg.norm(np.split(move, 2, axis=1)[1], axis=1)
+    return move[np.argmax(speeds >= 0.2 * speeds.max()) :]
+
+
 def learn_style(moves: Sequence[Array], dt: float, method: str, least_move: float) -> Array:
     """Return each coordinate's weights, with 1 on acceleration. A move is rows of [errors from its end, velocities]."""
-    n, style = moves[0].shape[1] // 2, []
+    n, style, moves = moves[0].shape[1] // 2, [], [_under_way(move) for move in moves]
     times = [np.arange(0, dt * len(move), PERIOD) for move in moves]
     for i in range(n):
         rows = [

@@ -30,12 +30,16 @@ class Shown(NamedTuple):
 
 
 def moves(rig: Rig, episode: Episode) -> Iterator[slice]:
-    """Yield the steps of each move of a demonstration, from its onset until a while after it has ended."""
+    """Yield the steps of each move of a demonstration, from its onset until a while after it has ended.
+
+    A reach that is cut off in motion shows no goal, and is left out.
+    """
     motions = gaussian_filter1d(rig.pilot.motion(episode.streams["state"]), SMOOTHING / rig.dt, axis=0, mode="nearest")
     moving = np.flatnonzero((np.abs(motions) > MOVING * rig.pilot.most).any(axis=1))
     stretches = np.split(moving, np.flatnonzero(np.diff(moving) * rig.dt > PAUSE) + 1) if len(moving) else []
     for own, following in zip(stretches, [own[0] for own in stretches[1:]] + [len(motions)], strict=False):
-        if len(own) * rig.dt >= SHORTEST:
+        goal_unknown = rig.setup.urdf and rig.setup.reference is None and own[-1] == len(motions) - 1
+        if len(own) * rig.dt >= SHORTEST and not goal_unknown:
             yield slice(own[0], min(own[-1] + round(AFTERWARDS / rig.dt), following))
 
 

@@ -58,16 +58,18 @@ def draw_wishes(rig: Rig, task: Task, seed: int) -> Wishes:
 
 
 class Way:
-    """The task's own way as evenly spaced points, with a direction to the left of each and one above it."""
+    """The task's own way as evenly spaced points, with two directions across it at each."""
 
     def __init__(self, places: Array, habits: Habits) -> None:
         lengths, self.spacing = np.r_[0, np.cumsum(np.linalg.norm(np.diff(places, axis=0), axis=1))], habits.aim / AIM
         even = np.arange(0, lengths[-1] + 2 * self.spacing, self.spacing)
         self.points, self._habits = np.column_stack([np.interp(even, lengths, own) for own in places.T]), habits
-        along = np.gradient(self.points, axis=0) / self.spacing
-        left = np.cross([0, 0, 1], along) + np.array([1e-6, 0, 0])
-        left /= np.linalg.norm(left, axis=1, keepdims=True)
-        self.sides = np.stack([left, np.cross(along, left)], axis=1)
+        along, left, lefts = np.gradient(self.points, axis=0), np.array([0.6, 0.8, 0]), []
+        along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-12
+        for tangent in along:  # Carried along without twisting.
+            left = left - (left @ tangent) * tangent
+            lefts.append(left := left / (np.linalg.norm(left) + 1e-12))
+        self.sides = np.stack([lefts, np.cross(along, lefts)], axis=1)
 
     def round_the_ball(self, wishes: Wishes, first: int) -> tuple[Array, int]:
         """Return the way as it should be, and the point at which the ball that comes after `first` is behind."""
