@@ -30,7 +30,7 @@ class Graph:
         self._context = rclpy.Context()
         rclpy.init(context=self._context)
         self.node = rclpy.create_node("watcher", namespace=self.options.namespace, context=self._context)
-        self.node.serves_action = False
+        self.node.serves_action, self.node.caught_up = False, {}
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._note, 50)
         self.start = self.node.create_client(Trigger, "start")
         self._spinner = Spinner(self.node)

@@ -182,3 +182,15 @@ def test_joint_messages_are_merged_by_name(tmp_path):
     assert joints.merge(1.1, ["elbow"], [np.nan], [0]) is None
     assert_allclose(joints.merge(1.1, ["elbow"], [1.2], []), [-3.1, 1.2, (2 * np.pi - 6.2) / 0.1, 2])
     assert joints.merge(1.1, ["elbow", "turn"], [1.2, -3.1], []) is None
+
+
+@pytest.mark.parametrize(("answered", "fault"), [((1, 1, 1, 1, 0), Fault.NONE), ((1, 0, 0, 0, 0, 0), Fault.TOO_SLOW)])
+def test_a_guard_that_cannot_keep_up_stops_the_robot_and_blames_no_version(arm_run, answered, fault):
+    bench = Bench(arm_run.rig, arm_run.version(), arm_run.seed)
+    sent, dt = bench.run(1.0)[-1].sent, arm_run.rig.dt
+    for tick in range(200, 600):
+        if answered[tick % len(answered)]:
+            sent = bench.loop.step(tick * dt, bench.plant.measure()).sent
+        bench.plant.step(sent)
+        assert not arm_run.rig.robot.limits.violated(bench.plant.true_state())
+    assert (bench.guard.fault, fault.blames_controller) == (fault, False)

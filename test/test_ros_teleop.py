@@ -85,7 +85,7 @@ def test_a_pad_a_twist_and_the_keyboard_take_over_and_all_is_recorded(graph, tmp
     in_control(graph, "person")
     pad.timer.cancel()
     graph.until(lambda: graph.guard["fault"] == "pad silent", 5)
-    graph.until(lambda: "no pad" not in (answer := graph.call("start")).message and answer.success)
+    graph.until(lambda: graph.call("start").success)
 
     twists, twist = graph.node.create_publisher(Twist, "cmd_vel", 1), Twist()
     twist.linear.x = 0.01

@@ -223,6 +223,7 @@ def test_the_stop_button_latches_and_no_stick_moves_a_stopped_robot(small_run):
     steps = session.run(1.0, Wish(Hand.STICKS, motion=np.ones(2)))
     assert {(step.controller, step.fault) for step in steps} == {(Controller.HOLD, Fault.STOP_BUTTON)}
     assert session.speed() < 0.02
+    session.run(0.1)
     assert not session.guard.start()
     assert session.run(0.1)[-1].driven
 

@@ -4,6 +4,8 @@ The guard estimates the state itself as well, so it can stop the robot with ever
 A stop is latched until `start`.
 """
 
+import math
+
 import numpy as np
 
 from robot_learning.arrays import Array
@@ -21,6 +23,8 @@ from robot_learning.records.version import Version
 
 SILENCE = 0.1
 """A control node that says nothing usable for this long [s] latches a stop."""
+MOST_MISSED, MISSED_TIME = 0.5, 0.15
+"""If more than this share of the control steps goes unanswered for about this long [s], the loop is not sound."""
 AT_REST = 0.1
 """The robot may start if it could stop within this share of the tube."""
 
@@ -44,7 +48,8 @@ class Guard:
         """Whether the driver says that it ignores us, and whether the robot has shown that since it last moved."""
         self._trusted: Array | None = None
         """The disturbance from before that."""
-        self._steps, self._stamp, self._period, self.state = 0, -np.inf, rig.dt, rig.robot.home
+        self._steps, self._stamp, self.state = 0, -np.inf, rig.robot.home
+        self._answered, self._period, self._missed = -np.inf, rig.dt, 0.0
         self._estimate, self._blind_for = Estimate(self._stamp, version.number, self.state, rig.calm), 0.0
         zero = np.zeros(rig.robot.error_size)
         allowed_share(np.diag(zero), 0.0, zero, zero, zero, 0.5)  # Compiles.
@@ -96,15 +101,15 @@ class Guard:
             self._takeover.adopt(self.version)
             self._monitor.rebase()
             self.hear(self._heard[Law])
-        self._period, self._blind_for = stamp - self._stamp, 0.0
+        gap, self._blind_for = stamp - self._stamp, 0.0
         if self._ignored or self._stalled:
             self._own.reset(self._trusted)
         self._stamp, self._estimate = stamp, self._own.update(stamp, state)
         self.state = self._rig.completed(state, self._own.state[self._rig.robot.measured_size :])
         if self._monitor.moved(stamp, self.state):
             self._stalled = False
-        if not 0 < self._period < SILENCE + self._rig.dt:
-            self.stop(Fault.STATE_STALE if self._period > 0 else Fault.CLOCK_JUMPED)
+        if not 0 < gap < SILENCE + self._rig.dt:
+            self.stop(Fault.STATE_STALE if gap > 0 else Fault.CLOCK_JUMPED)
             self._law = None
             self._heard.clear()
             self._output.release()
@@ -148,6 +153,8 @@ class Guard:
             return f"{fault}; check that this node runs, with the same config"
         if self._multiplexer.override(self._stamp) is not None:
             return "another source is overriding our commands; let go of the pad"
+        if self.wish.fault:
+            return f"the pad is still asking for a stop ({Fault(self.wish.fault)})"
         if self._outside():
             return "the robot is outside its limits; move it inside them"
         return "" if self.at_rest else "the robot is still moving"
@@ -170,10 +177,18 @@ class Guard:
             self.running, self.fault = False, fault
             self._output.release()
 
+    def _lagging(self) -> bool:
+        period = min(max(self._period, self._rig.dt), SILENCE)
+        self._missed += -math.expm1(-period / MISSED_TIME) * (1 - self._rig.dt / period - self._missed)
+        return self._missed > MOST_MISSED
+
     def decide(self) -> Step | None:
         """Return the step for the last measurement; None before the first `start`. `command` is then what to send."""
+        self._period, self._answered = self._stamp - self._answered, self._stamp
         if not self.engaged:
             return None
+        if self._lagging():
+            self.stop(Fault.TOO_SLOW)
         rig, stamp, theirs = self._rig, self._stamp, self._multiplexer.override(self._stamp)
         if theirs is not None:
             self.stop(Fault.OVERRIDDEN)

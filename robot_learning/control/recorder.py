@@ -96,7 +96,9 @@ class Recorder:
             states = self._task.episode(rng, self._rest(last), 0.0, probing, weights, rig.pace(request.trust)).states
             self._rng, self.unbent, self.obstacle, taught = rng, states, "", version.part("aversion")
             try:
-                offsets = bend(rig, Aversion(**taught), states) if taught else None
+                offsets = (
+                    bend(rig, Aversion(**taught), states) if taught and rig.config.teaching.method == "eil" else None
+                )
                 return states if offsets is None else self._task.bent(states, offsets, weights)
             except InputError as error:
                 self.obstacle = f"could not avoid what was taught: {error}"

@@ -48,6 +48,7 @@ class Fault(IntEnum):
     LOAD_CHANGED = 16
     STOP_BUTTON = 17
     PAD_SILENT = 18
+    TOO_SLOW = 19
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")

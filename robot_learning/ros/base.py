@@ -57,6 +57,8 @@ class BaseNode(Node):
         self.exit_status: int | None = None
         """Set to end the process."""
         self.interrupted_at: float | None = None
+        self.caught_up: dict[Any, Callable[[], None]] = {}
+        """For the spinner: what to call after all the waiting messages of a subscription."""
         ros, self.states = rig.config.ros, state_messages(rig)
         # No real driver listens to the simulator's topics.
         state_topic, self.command_topic = (
@@ -132,8 +134,12 @@ class BaseNode(Node):
         callback: Callable[[float, Array], None],
         fusion: Fusion | None,
         overhear: Callable[[int, Any], None] = lambda *_: None,
+        caught_up: Callable[[], None] = lambda: None,
     ) -> None:
-        """Pass on each whole state of the robot, with its stamp. `overhear` then gets each input's message."""
+        """Pass on each whole state of the robot, with its stamp. `overhear` then gets each input's message.
+
+        `caught_up` is called once no further message is waiting.
+        """
 
         def receive_state(message: Any) -> None:
             if (state := self.states.read(stamp := stamp_of(message), message)) is not None:
@@ -153,11 +159,15 @@ class BaseNode(Node):
             return receive
 
         if not fusion:
-            self.create_subscription(self.states.kind, self.input_topics[0], receive_state, STATES)
+            self.caught_up[self.create_subscription(self.states.kind, self.input_topics[0], receive_state, STATES)] = (
+                caught_up
+            )
         for i, topic in reversed(list(enumerate(self.input_topics))) if fusion else ():
             assert fusion
             messages = SensorMessages(self.rig, i)
-            self.create_subscription(messages.kind, topic, receiver(fusion, i, messages), STATES)
+            self.caught_up[self.create_subscription(messages.kind, topic, receiver(fusion, i, messages), STATES)] = (
+                caught_up
+            )
 
     def serve(self, name: str, action: Callable[[], tuple[bool, str]]) -> None:
         """Offer a `Trigger` whose answer is the action's success and words."""

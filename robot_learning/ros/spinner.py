@@ -51,6 +51,16 @@ class Spinner:
         if sizes != self._sizes:
             self._sizes, self._set = sizes, rclpy_implementation.WaitSet(*sizes, node.context.handle)
 
+    def _serve(self, subscription: Any) -> None:
+        """Take one message; or all that wait, if the node has something to do once it has caught up with them."""
+        caught_up = self._node.caught_up.get(subscription)
+        for _ in range(subscription.qos_profile.depth if caught_up else 1):
+            if not (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)):
+                break
+            subscription.callback(taken[0])
+        if caught_up:
+            caught_up()
+
     def spin_once(self) -> None:
         """Wait until something is ready, and serve all that is."""
         waits = self._set
@@ -65,10 +75,8 @@ class Spinner:
                 add(entity.handle)
         waits.wait(int(IDLE * 1e9))
         for i, subscription in enumerate(self._subscriptions):
-            if waits.is_ready("subscription", i) and (
-                taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)
-            ):
-                subscription.callback(taken[0])
+            if waits.is_ready("subscription", i):
+                self._serve(subscription)
         for i, timer in enumerate(self._timers):
             if waits.is_ready("timer", i) and timer.handle.is_timer_ready():  # A callback may have cancelled it.
                 timer.handle.call_timer()

@@ -32,6 +32,8 @@ def _facts(setup: Setup) -> dict[str, Any]:
     sections = setup.config.model_dump(mode="json", exclude={"log"})
     keys = {f"`{section}.{key}`": value for section, values in sections.items() for key, value in values.items()}
     facts = {key: value for key, value in keys.items() if not key[1:].startswith(FREE_TO_CHANGE)}
+    if setup.config.teaching.method == "none":  # What takeovers teach may be turned off and on.
+        facts["`teaching.method`"] = "eil"
     return {**facts, "URDF": setup.urdf, "reference": setup.reference}
 
 

@@ -39,7 +39,7 @@ class GuardNode(BaseNode):
         self._send_step = self.sender(Step)
         self._preflight = Preflight(self, self._driver, guard.fusion)
         self.listen(Wish, self._on_wish)
-        self.listen_for_states(self._on_state, guard.fusion, self._on_message)
+        self.listen_for_states(self._on_state, guard.fusion, self._on_message, self._answer)
         for kind in (Estimate, Law, Proposal):
             self.listen(kind, self._on_word)
         self.listen(Halt, lambda halt: guard.stop(Fault(halt.fault)))
@@ -54,6 +54,7 @@ class GuardNode(BaseNode):
         self._last: Step | None = None
         self._arrived: float | None = None
         self._silence, self._overruns, self._told = 0.0, 0, Fault.NONE
+        self._behind = self._fresh = False
         self._resumes: int | None = None
         self._shown: tuple[int, bool] = Controller.EXPERT, False
         self._latencies: deque[float] = deque(maxlen=1000)
@@ -68,13 +69,18 @@ class GuardNode(BaseNode):
             self._preflight.note_message(sensor, message)
 
     def _on_state(self, stamp: float, state: Array) -> None:
-        self._decide()
+        """Only the newest state is answered. Answering a queue would add its length to the loop's delay."""
+        self._behind, self._fresh = self._arrived is not None, True
         self._arrived, self._silence = time.perf_counter(), 0.0
+        self._overruns += self._behind and self._guard.running
         self._guard.observe(stamp, state)
         self._preflight.note_state(stamp, self._guard.state)
-        if self._guard.waiting:
+
+    def _answer(self) -> None:
+        fresh, self._fresh = self._fresh, False
+        if fresh and self._guard.waiting and not self._behind:
             self._deadline.reset()
-        else:
+        elif fresh:
             self._decide()
 
     def _on_wish(self, wish: Wish) -> None:
