@@ -180,6 +180,7 @@ class Guard:
     def _lagging(self) -> bool:
         period = min(max(self._period, self._rig.dt), SILENCE)
         self._missed += -math.expm1(-period / MISSED_TIME) * (1 - self._rig.dt / period - self._missed)
+        self._output.keep_up(1 - self._missed)
         return self._missed > MOST_MISSED
 
     def decide(self) -> Step | None:

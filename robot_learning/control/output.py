@@ -43,6 +43,7 @@ class Output:
         self.limiting = False
         """Whether the last command was kept from a limit of the state."""
         self._hold: Reference | None = None
+        self._firmness: Array | float = 1.0
         self.use(version)
         self.bounded(self._no_command)  # Compiles.
 
@@ -52,6 +53,12 @@ class Output:
         self._version = version
         self.track = self._rig.dynamics.feedforward.bind(*shared)
         self.step = self._rig.dynamics.narrow_step.bind(*shared)
+
+    def keep_up(self, share: float) -> None:
+        """Take the share of the control steps that are answered. With few, an arm is held softly, or would ring."""
+        robot = self._rig.robot
+        firmness = 1.0 if robot.objective else min(2 * share, 1.0)
+        self._firmness = 1.0 if firmness == 1 else np.repeat([firmness**2, firmness], robot.rate_size)
 
     def release(self) -> None:
         """Let the next stop begin from wherever the robot then is."""
@@ -120,7 +127,9 @@ class Output:
         first, second = (now, following) if self._rig.robot.lags else (motion.states[-1],) * 2
         trim = control["hold_trim"] @ self._slip(first, second, estimate.disturbance) if "hold_trim" in control else 0.0
         tracking = Tracking(*self.track(estimate.state, now, following, estimate.disturbance))
-        asked = tracking.feedforward + trim + tracking.demand @ (control["hold_gains"] @ tracking.error)
+        asked = (
+            tracking.feedforward + trim + tracking.demand @ (control["hold_gains"] @ (self._firmness * tracking.error))
+        )
         return Choice(controller, motion, asked, self.bounded(asked, tracking.feedforward), tracking.context.copy())
 
     def steer(self, motion: Reference, estimate: Estimate, controller: Controller, elapsed: float) -> Choice:
