@@ -42,6 +42,7 @@ bench: install
 	$(BIN)/python benchmarks/solver.py
 	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/takeover.py
 	$(BIN)/python benchmarks/logs.py
 	$(BIN)/python benchmarks/hardware.py
 	$(BIN)/python benchmarks/soak.py

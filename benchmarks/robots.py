@@ -169,7 +169,7 @@ def race(seed: int) -> Figures:
         trial = run_guarded(rig, plant, run.version(), 1.0, two_laps(task.line, rig.config.task.grip * friction))
         policy, centre = lap_time(trial.states), fastest(task.track, drivers)
         same = fastest(task.line, drivers)
-        task.wheels = 0.0, 100.0  # Each axle at the true friction, with no margin for its inner wheel.
+        task.pacing.wheels = 0.0, 100.0  # Each axle at the true friction, with no margin for its inner wheel.
         ideal = lap_time(two_laps(task.line, plant.friction).target.states)
         centre = min(centre, fastest(task.track, drivers))
         return {

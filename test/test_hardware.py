@@ -98,7 +98,7 @@ def test_moves_stay_in_the_workspace_and_a_reference_or_home_outside_it_is_refus
     client, (lower, upper) = pybullet.connect(pybullet.DIRECT), np.transpose(list(box.values()))
     body, spans = pybullet.loadURDF(str(ROOT / "sim/franka.urdf"), useFixedBase=True, physicsClientId=client), []
     for seed in range(8):
-        states = build_task(rig).episode(np.random.default_rng(seed), rig.robot.home, 0.0, seed < 4).states
+        states = build_task(rig).episode(np.random.default_rng(seed), rig.robot.home, seed < 4, None, 1.0)
         spans.append(np.ptp(states[:, :7], axis=0).mean())
         for state in states[::10]:
             pybullet.resetJointStatesMultiDof(body, range(7), state[:7, None].tolist(), physicsClientId=client)

@@ -171,7 +171,7 @@ def test_a_bad_reference_gives_one_message_with_the_line(tmp_path, capsys, data,
 @pytest.mark.parametrize("seed", range(20))
 def test_random_moves_keep_the_limits_and_start_and_end_at_rest(tmp_path, seed):
     rig = make_rig(tmp_path, limits={"velocity": 0.7, "position": {"shoulder": [-0.1, 0.1]}, "acceleration": 2})
-    states = build_task(rig).episode(np.random.default_rng(seed), rig.robot.home, 0.0, probing=seed % 2).states
+    states = build_task(rig).episode(np.random.default_rng(seed), rig.robot.home, seed % 2, None, 1.0)
     assert not rig.robot.limits.violated(states).any()
     assert np.abs(np.diff(states[:, 4:], axis=0)).max() <= 2 * rig.dt
     assert_allclose(states[[0, -1]], [rig.robot.home] * 2, atol=1e-9)

@@ -93,7 +93,7 @@ class Recorder:
         probing, weights = version.probes and not request.trust, rig.model(version).weights
 
         def plan() -> Array:
-            states = self._task.episode(rng, self._rest(last), 0.0, probing, weights, rig.pace(request.trust)).states
+            states = self._task.episode(rng, self._rest(last), probing, weights, rig.pace(request.trust))
             self._rng, self.unbent, self.obstacle, taught = rng, states, "", version.part("aversion")
             try:
                 offsets = (

@@ -52,16 +52,8 @@ class Task(ABC):
         """Return one pass from `start`."""
 
     @abstractmethod
-    def episode(
-        self,
-        rng: np.random.Generator,
-        rest: Array,
-        start: float,
-        probing: bool,
-        weights: Array | None = None,
-        pace: float = 1.0,
-    ) -> Reference:
-        """Return a pass that begins at time `start` in the state `rest`.
+    def episode(self, rng: np.random.Generator, rest: Array, probing: bool, weights: Array, pace: float) -> Array:
+        """Return the states of a pass that begins in the state `rest`.
 
         `probing` is for an unlearned model, and `pace` is the share of the full speed or size.
         """
@@ -83,7 +75,7 @@ class Task(ABC):
 
     def course(self, rng: np.random.Generator, rest: Array, weights: Array) -> Course:
         """Return a lesson's course, from the state `rest`."""
-        states = self.episode(rng, rest, 0.0, False, weights, LESSON_PACE).states
+        states = self.episode(rng, rest, False, weights, LESSON_PACE)
         return Course(self._rig, states, len(states) - 1)
 
     def course_of(self, states: Array, weights: Array) -> Course:

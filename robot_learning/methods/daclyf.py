@@ -74,7 +74,7 @@ class Daclyf(DirectLearner):
         episodes = (
             self.run.episode(i + 1) for i in range(max(number - REMEMBERED, 0), number) if i + 1 not in excluded
         )
-        parts = [self._labelled(policy, episode) for episode in episodes if len(episode.streams["stamp"]) > 5]
+        parts = [self._labelled(policy, episode) for episode in episodes if len(episode.own) > 5 and episode.own.all()]
         if sum(map(len, parts)) < BATCHES:
             return "there is too little data"
         inputs, commands, labels = np.split(np.vstack(parts), [-1 - rig.robot.input_size, -1], axis=1)

@@ -19,6 +19,10 @@ class DirectLearner(Learner, ABC):
     def improved(self, number: int) -> Version | str:
         """Return the version to follow this episode, or why there is none."""
 
+    def teaches(self, episode: Episode) -> bool:
+        """These need the same motion in every episode, so none is bent."""
+        return False
+
     def request(self, received: int = 0) -> Request:
         return super().request(received)._replace(trust=1.0)
 

@@ -148,7 +148,7 @@ class LocalDpi(DirectLearner):
             return "the batch is not yet complete"
         episodes = [self.run.episode(i + 1) for i in range(number - size, number)]
         excluded = self.run.excluded
-        sound = [e for e in episodes if not e.fault and e.streams["version"][-1] == self.version.number]
+        sound = [e for e in episodes if e.own.all() and not e.fault and e.streams["version"][-1] == self.version.number]
         sound = [e for e in sound if not (e.source or e.number in excluded)]
         groups = [[e for e in sound if self.plant_of(e.number) == plant] for plant in range(self.plants)]
         if not (batches := [self.batch(group) for group in groups if len(group) > 1]):

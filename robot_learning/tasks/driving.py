@@ -3,9 +3,7 @@
 import copy
 
 import numpy as np
-from numba import njit
-from scipy.interpolate import BPoly, CubicSpline
-from scipy.ndimage import gaussian_filter1d
+from scipy.interpolate import BPoly
 from scipy.spatial import KDTree
 
 from robot_learning.arrays import Array
@@ -14,12 +12,11 @@ from robot_learning.control.rig import Rig
 from robot_learning.control.task import LESSON_PACE, Task
 from robot_learning.errors import InputError
 from robot_learning.records.reference import Reference, Waypoints
-from robot_learning.robots.car import BRAKING, Car
+from robot_learning.robots.car import Car
 from robot_learning.robots.mechanism import GRAVITY
-from robot_learning.robots.pilots import CarPilot
 from robot_learning.tasks.files import LONGEST_REFERENCE, check_waypoints
+from robot_learning.tasks.pacing import Pacing
 from robot_learning.tasks.track import (
-    SHORTEST_ROUTE,
     SPACING,
     Line,
     Route,
@@ -35,49 +32,18 @@ PROBING_GRIP, PROBING_SPEED = 0.3, 3.0
 """Until the friction is measured, the car uses this many g, and at most this speed [m/s]."""
 STOPS, STOP_DECELERATION, STOP_SPEED = 3, 8.0, 0.35
 """The first lap's hard stops, which measure the friction: how many, as planned [m/s²], to what share of the speed."""
-ROLL_SHIFT, WHEEL_GRIP = 0.21, 0.68
-"""The load that leaves an inner wheel per unit of sideways force, with a margin; and the share of its grip to use."""
-GENTLE = 0.4
-"""On the centre line, the car starts and stops with this share of the grip in use."""
 WIDENINGS, TYPICAL_GRIP = (-1.0, 0.0, 0.5), 0.7
 """Racing lines from a short one to a round one are tried, and the quickest at this many g is kept."""
-MOST_DRIVE = 0.5
-"""The share of the drive's limit that a lap may plan to use."""
 NEAR, LARGEST_TURN = 0.5, 0.6
 """How far from a user's path the car may stand [m], and how far turned from any line [rad]."""
-EDGE, CREEP, RUN_UP = 0.1, 0.3, 15.0
-"""What a bend leaves to the track's edge [m]; a changed line's least speed [m/s]; a flying lap's run-up [m]."""
-
-
-@njit(cache=True)
-def _speeds(most: Array, curvatures: Array, step: float, grip: float, push: float, geometry: Array) -> Array:
-    """Return the fastest speeds, within `most`, at which neither axle needs more than `grip` times its load.
-
-    Both axles drive and brake alike. `geometry` is the distance to each from the centre of gravity, its
-    height, and then `ROLL_SHIFT` and `WHEEL_GRIP`.
-    """
-    front, rear, height, roll_shift, wheel_grip = geometry
-    speeds, last = np.minimum(most, np.sqrt(grip * GRAVITY / np.maximum(np.abs(curvatures), 1e-9))), len(most) - 1
-    for backward in (False, True):
-        # The axle that is unloaded limits: the front when speeding up, the rear when slowing.
-        share, shift = (front if backward else rear) / (front + rear), height / (front + rear)
-        for k in range(last):
-            i, following = (last - k, last - k - 1) if backward else (k, k + 1)
-            # (a/2)² + (share·sideways)² = grip²·(share·g − shift·a)², solved for a.
-            A, B = 0.25 - (grip * shift) ** 2, grip**2 * share * shift * GRAVITY
-            C = max(share**2 * ((grip * GRAVITY) ** 2 - (speeds[i] ** 2 * curvatures[i]) ** 2), 0.0)
-            # The inner wheel has a quarter of the force and the least load, and once it spins it does not steer.
-            inner = share * GRAVITY / 2 - roll_shift * speeds[i] ** 2 * abs(curvatures[i])
-            wheel = wheel_grip * grip * max(inner, 0.0) / (0.25 + wheel_grip * grip * shift / 2)
-            acceleration = min(C / (B + np.sqrt(max(B * B + A * C, 0.0))), wheel, push)
-            speeds[following] = min(speeds[following], np.sqrt(speeds[i] ** 2 + 2 * acceleration * step))
-    return speeds
+EDGE, RUN_UP = 0.1, 15.0
+"""What a bend leaves to the track's edge [m]; and a flying lap's run-up [m]."""
 
 
 class DrivingTask(Task):
     """A pass is whole laps from a standstill to a standstill. On generated tracks, evaluation has others."""
 
-    wheels, rejoins_moving = (ROLL_SHIFT, WHEEL_GRIP), True
+    rejoins_moving = True
 
     def __init__(self, rig: Rig) -> None:
         robot = rig.robot
@@ -86,7 +52,7 @@ class DrivingTask(Task):
         if task.kind not in ("line", "race"):
             raise setup.error("task.kind", "a car's is `line` or `race`.")
         self._racing, self._given = task.kind == "race", setup.reference is not None
-        own = np.random.default_rng(task.track)
+        own, self.pacing = np.random.default_rng(task.track), Pacing(robot, rig.dt, self._racing)
         self._lay(generate_track(own) if setup.reference is None else read_track(setup.reference_name, setup.reference))
         self.passes = 1 if self._given or self._racing else self.passes
         self.summary = f"{'a race on' if self._racing else 'the centre line of'} a track of {self.track.length:.0f} m"
@@ -105,19 +71,12 @@ class DrivingTask(Task):
         lines = [racing_line(track, HALF_WIDTH + self._rig.config.control.tube, widening) for widening in WIDENINGS]
         return min(lines, key=lambda line: len(self.laps(line, TYPICAL_GRIP, 2.0)))
 
-    def _check_bends(self, line: Line, name: str, remedy: str) -> None:
-        tightest = np.abs(line.curvatures).argmax()
-        least = self._robot.wheelbase / np.tan(0.85 * self._robot.limits.input[1])
-        if (radius := 1 / (abs(line.curvatures[tightest]) + 1e-12)) < least:
-            found = f"bends at a radius of {radius:.2f} m near {line.points[tightest].round(1).tolist()}"
-            raise InputError(f"{name}: {found}, and the car steers {least:.2f} m. {remedy}")
-
     def _check(self) -> None:
         setup, line, task = self._rig.setup, self.line, self._rig.config.task
         name = setup.reference_name if self._given else f"{setup.path}: the track"
         if self._robot.drive_for(0.0, task.speed) > 0.85 * self._robot.limits.input[0]:
             raise setup.error("task.speed", "is over 85% of the greatest speed that may be commanded. Lower it.")
-        self._check_bends(line, name, "Smooth it, or use `task.kind: race`.")
+        self.pacing.check_bends(line, name, "Smooth it, or use `task.kind: race`.")
         narrowest = self.track.widths.min(axis=1).argmin()
         if (room := self.track.widths[narrowest].min() - HALF_WIDTH) < self._rig.config.control.tube:
             found = f"leaves the car {room:.2f} m near {self.track.points[narrowest].round(1).tolist()}"
@@ -125,39 +84,12 @@ class DrivingTask(Task):
         if task.laps * line.length / min(task.speed, PROBING_SPEED) > LONGEST_REFERENCE:
             raise setup.error("task.laps", f"would take over {LONGEST_REFERENCE:g} s. Drive fewer, or a shorter track.")
 
-    def _profile(
-        self, line: Line, first: float, laps: float, grip: float, speed: float, initial: float = 0.0
-    ) -> tuple[Array, Array]:
-        """Return distances along the line and the speeds there, from at most `initial` to rest."""
-        distances = np.linspace(first, first + laps * line.length, round(laps * len(line.points)) + 1)
-        curvatures = np.interp(distances, line.distances, line.curvatures, period=line.length)
-        p, most = self._robot.parameters.named(self._robot.parameters.nominal), np.full(len(distances), speed)
-        most[[0, -1]], push = (initial, 0), MOST_DRIVE * self._robot.most_push
-        push = push if self._racing else min(push, GENTLE * grip * GRAVITY)
-        geometry = np.r_[p["axles"], p["height"], self.wheels]
-        return distances, _speeds(most, curvatures, distances[1] - distances[0], grip, push, geometry)
-
-    def _states(self, line: Line, distances: Array, speeds: Array, smoothing: float) -> Array:
-        dt, curve = self._rig.dt, line.curve
-        durations = 2 * np.diff(distances) / (speeds[1:] + speeds[:-1])
-        times = np.r_[0, np.cumsum(durations)]
-        padded = np.arange(-5 * smoothing - dt, times[-1] + 5 * smoothing + 2 * dt, dt)
-        padded -= padded[np.abs(padded).argmin()] * bool(speeds[0])
-        steps = padded.clip(0, times[-1])
-        k = np.minimum(np.searchsorted(times, steps, side="right") - 1, len(durations) - 1)
-        along = distances[k] + (steps - times[k]) * (speeds[k] + np.interp(steps, times, speeds)) / 2
-        along = gaussian_filter1d(along + speeds[0] * padded.clip(max=0), smoothing / dt, mode="nearest")
-        along = along[padded > -dt / 2] if speeds[0] else along
-        tangents, curvatures = curve(along, 1), np.interp(along, line.distances, line.curvatures, period=line.length)
-        headings = np.unwrap(np.arctan2(tangents[:, 1], tangents[:, 0]))
-        return self._robot.driving(curve(along), headings, curvatures, np.gradient(along, dt), dt)
-
     def laps(self, line: Line, grip: float, laps: float | None = None, first: float = 0.0) -> Array:
         """Return the states of laps that use this many g, from the distance `first` along the line."""
         task = self._rig.config.task
         steady = np.sqrt(grip * GRAVITY / max(np.abs(line.curvatures).max(), 1e-9))
         speed = task.speed if self._racing else min(task.speed, steady)
-        return self._states(line, *self._profile(line, first, laps or task.laps, grip, speed), 0.1)
+        return self.pacing.states(line, *self.pacing.profile(line, first, laps or task.laps, grip, speed), 0.1)
 
     def _grip(self, weights: Array | None) -> float:
         """A friction that is only the given one has not been measured, and is not trusted."""
@@ -171,7 +103,7 @@ class DrivingTask(Task):
         """Return a slow lap with a stop at the fastest place in each part of it, which is the straightest."""
         task = self._rig.config.task
         grip, speed = min(PROBING_GRIP, task.grip), min(PROBING_SPEED, task.speed)
-        distances, speeds = self._profile(self.line, first, 1.0, grip, speed)
+        distances, speeds = self.pacing.profile(self.line, first, 1.0, grip, speed)
         bends = np.abs(np.interp(distances + 0.3, self.line.distances, self.line.curvatures, period=self.line.length))
         for part in np.array_split(np.arange(len(speeds)), STOPS):
             at = part[np.argmax(speeds[part] - bends[part] - 10 * (np.arange(len(part)) < len(part) / 4))]
@@ -179,7 +111,7 @@ class DrivingTask(Task):
             beyond = distances - distances[at] - (speeds[at] ** 2 - slowest**2) / (2 * STOP_DECELERATION)
             rates = np.where(beyond < 0, -2 * STOP_DECELERATION, grip * GRAVITY)
             speeds = np.minimum(speeds, np.sqrt(slowest**2 + rates * beyond))
-        return self._states(self.line, distances, speeds, 0.03)
+        return self.pacing.states(self.line, distances, speeds, 0.03)
 
     def probes(self, states: Array) -> Array:
         """In each stop the brakes get all there is, so that the tyres set the deceleration."""
@@ -199,21 +131,13 @@ class DrivingTask(Task):
         line = self.line if self.line.length < 100 and rng.random() < 0.3 else generate_track(rng)
         return Reference(self.laps(line, self._grip(weights) * rng.uniform(0.6, 1.1), 1.0), self._rig.dt)
 
-    def episode(
-        self,
-        rng: np.random.Generator,
-        rest: Array,
-        start: float,
-        probing: bool,
-        weights: Array | None = None,
-        pace: float = 1.0,
-    ) -> Reference:
+    def episode(self, rng: np.random.Generator, rest: Array, probing: bool, weights: Array, pace: float) -> Array:
         """It begins at the nearest place on the line, and eases onto the line over the first metres."""
         line, nearest = self.line, self._nearest(rest)
         first = line.distances[nearest] + (rest[:2] - line.points[nearest]) @ (line.normals[nearest, ::-1] * [1, -1])
         grip = max(pace * self._grip(weights), self._grip(None))
         states = self._probing_lap(first) if probing else self.laps(line, grip, first=first)
-        return Reference(self._eased(states, rest), self._rig.dt, start)
+        return self._eased(states, rest)
 
     def _nearest(self, state: Array) -> int:
         facing = self.line.normals @ [-np.sin(state[2]), np.cos(state[2])] > 0
@@ -235,33 +159,10 @@ class DrivingTask(Task):
         states[:, 3:5] += np.gradient(eased, dt, axis=0)
         return states
 
-    def _evenly(self, states: Array, offsets: Array | float = 0.0) -> tuple[Array, Array]:
-        """Return points along a motion, `SPACING` apart, and the speeds there."""
-        points, speeds = states[:, :2] + offsets, np.hypot(states[:, 3], states[:, 4])
-        lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
-        rows = np.unique(lengths // (SPACING / 2), return_index=True)[1]
-        if lengths[-1] < SHORTEST_ROUTE:
-            return points[:0], speeds[:0]
-        even = np.linspace(0, lengths[-1], round(lengths[-1] / SPACING) + 1)
-        return CubicSpline(lengths[rows], points[rows])(even), np.interp(even, lengths, speeds)
-
-    def _redriven(self, points: Array, speeds: Array, initial: float, grip: float) -> Array:
-        """Return the states along a changed line, nowhere faster than they were."""
-        route = Route.through(points)
-        self._check_bends(route, "the way", "")
-        distances, feasible = self._profile(route, 0.0, 1.0, grip, max(speeds.max(), initial), initial)
-        if feasible[0] < initial - 0.05:
-            raise InputError("the car is too fast for the way back")
-        were = np.interp(distances, route.distances, speeds)
-        were = np.maximum(were, np.sqrt(np.maximum(initial**2 - 2 * BRAKING * distances, CREEP**2)))
-        if initial:  # It takes over at the speed that the car has, and gathers more gently.
-            were = np.minimum(were, np.sqrt(initial**2 + 2 * CarPilot.PUSH * (distances - 0.3 * initial).clip(0)))
-        return self._states(route, distances, np.minimum(feasible, were), 0.1)
-
     def rejoin(self, origin: Array, ahead: Array, within: int, weights: Array) -> Array:
         """The car goes on as it is heading, and eases onto the line over a few metres."""
         nearest = np.linalg.norm(ahead[:within, :2] - origin[:2], axis=1).argmin()
-        points, speeds = self._evenly(ahead[nearest:])
+        points, speeds = self.pacing.evenly(ahead[nearest:])
         if not len(points):
             return ahead[:0]
         (speed, _), normal = self._rig.pilot.motion(origin[None])[0], (points[1] - points[0]) @ [[0, 1], [-1, 0]]
@@ -274,7 +175,7 @@ class DrivingTask(Task):
         slope = np.array([np.cos(course), np.sin(course)]) - (points[1] - points[0]) / np.linalg.norm(normal)
         easing = BPoly.from_derivatives([0, length], [[offset, slope, 0 * offset], [0 * offset] * 3])
         points += easing(np.minimum(SPACING * np.arange(len(points)), length))
-        return self._redriven(points, speeds, speed, self._grip(weights))
+        return self.pacing.redriven(points, speeds, speed, self._grip(weights))
 
     def bent(self, states: Array, offsets: Array, weights: Array) -> Array:
         """The car's body stays on the track, whatever it was shown."""
@@ -285,7 +186,7 @@ class DrivingTask(Task):
         )
         room = np.where(more > 0, track.widths[nearest, 1] - left, track.widths[nearest, 0] + left) - HALF_WIDTH - EDGE
         share = min(float((np.maximum(room, 0) / (np.abs(more) + 1e-9))[np.abs(more) > 0.01].min(initial=1)), 1)
-        return self._redriven(*self._evenly(states, share * offsets), 0.0, self._grip(weights))
+        return self.pacing.redriven(*self.pacing.evenly(states, share * offsets), 0.0, self._grip(weights))
 
     def course(self, rng: np.random.Generator, rest: Array, weights: Array) -> Course:
         """The laps are flying ones, since a policy that sees only its surroundings cannot know where they end."""
@@ -310,7 +211,7 @@ class DrivingTask(Task):
         heading = route.curve(0, 1) @ [np.cos(rest[2]), np.sin(rest[2])]
         if np.linalg.norm(route.points[0] - rest[:2]) > NEAR or heading < np.cos(LARGEST_TURN):
             raise InputError(f"the path must pass within {NEAR:g} m of where the car stops, in the way that it faces")
-        self._check_bends(route, "the path", "Smooth it.")
+        self.pacing.check_bends(route, "the path", "Smooth it.")
         if route.length / min(self._rig.config.task.speed, PROBING_SPEED) > LONGEST_REFERENCE:
             raise InputError(f"the path would take over {LONGEST_REFERENCE:g} s")
         return np.vstack([stop[:-1], self._eased(self.laps(route, self._grip(weights), 1.0), rest)])

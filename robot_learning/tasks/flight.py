@@ -121,22 +121,14 @@ class FlightTask(Task):
         path = random_path(rng, np.r_[self._robot.home[:3], 0], 10.0, self._rig.dt)
         return Reference(self._states(path), self._rig.dt)
 
-    def episode(
-        self,
-        rng: np.random.Generator,
-        rest: Array,
-        start: float,
-        probing: bool,
-        weights: Array | None = None,
-        pace: float = 1.0,
-    ) -> Reference:
+    def episode(self, rng: np.random.Generator, rest: Array, probing: bool, weights: Array, pace: float) -> Array:
         towards = self._robot.home[:2] - rest[:2]
         path = self._path(float(np.arctan2(towards[1], towards[0])))
         path = _paced(path, pace)
         if probing and self._funnel:  # Turning as it goes, the helicopter meets the air from every side.
             laps, progress = self._rig.config.task.laps, (path[:, 3] - path[0, 3]) / np.ptp(path[:, 3])
             path[:, 3] -= 2 * np.pi * np.ceil(laps) * progress
-        return Reference(self._joined(rest, path), self._rig.dt, start)
+        return self._joined(rest, path)
 
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
         """Poses whose stamps do not rise are flown at the speed of a move to a start."""

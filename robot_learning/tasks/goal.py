@@ -27,16 +27,8 @@ class GoalTask(Task):
     def draw(self, rng: np.random.Generator, weights: Array | None = None) -> Reference:
         return Reference(self._states, self._rig.dt)
 
-    def episode(
-        self,
-        rng: np.random.Generator,
-        rest: Array,
-        start: float,
-        probing: bool,
-        weights: Array | None = None,
-        pace: float = 1.0,
-    ) -> Reference:
-        return Reference(self._states, self._rig.dt, start)
+    def episode(self, rng: np.random.Generator, rest: Array, probing: bool, weights: Array, pace: float) -> Array:
+        return self._states
 
     def ready(self, state: Array) -> bool:
         errors = self._rig.dynamics.difference(state, self.start)[0].reshape(2, -1)

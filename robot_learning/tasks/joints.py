@@ -46,22 +46,14 @@ class JointTask(Task):
     def draw(self, rng: np.random.Generator, weights: Array | None = None) -> Reference:
         return self.file or Reference(self._random(rng), self._rig.dt)
 
-    def episode(
-        self,
-        rng: np.random.Generator,
-        rest: Array,
-        start: float,
-        probing: bool,
-        weights: Array | None = None,
-        pace: float = 1.0,
-    ) -> Reference:
+    def episode(self, rng: np.random.Generator, rest: Array, probing: bool, weights: Array, pace: float) -> Array:
         if self.file:
             states = self.file.states if pace == 1 else self._moves.slowed(self.file.states, pace)
         else:
             states = self._random(rng, min(pace, CAUTIOUS_SIZE if probing else 1.0))
         if probing:
             states = states + self._wiggle(states, rng) * np.tile(self._moved, 2)
-        return Reference(np.vstack([self._moves.join(rest, states[0], self.style)[:-1], states]), self._rig.dt, start)
+        return np.vstack([self._moves.join(rest, states[0], self.style)[:-1], states])
 
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
         return self._moves.following(given, origin, self.style)

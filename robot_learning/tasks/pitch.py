@@ -4,7 +4,7 @@ import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
-from robot_learning.records.reference import Reference, Waypoints
+from robot_learning.records.reference import Waypoints
 from robot_learning.tasks.joints import JointTask
 
 AMPLITUDE, PERIOD = 0.2, 2.5
@@ -28,17 +28,9 @@ class PitchTask(JointTask):
         pitch *= size * min(AMPLITUDE, room) / np.abs(pitch).max()
         return self.start + np.c_[0 * pitch, pitch, 0 * pitch, np.gradient(pitch, dt)]
 
-    def episode(
-        self,
-        rng: np.random.Generator,
-        rest: Array,
-        start: float,
-        probing: bool,
-        weights: Array | None = None,
-        pace: float = 1.0,
-    ) -> Reference:
-        states = super().episode(rng, rest, start, probing, pace=pace).states
-        return Reference(states + np.array([rest[0] - states[0, 0], 0, 0, 0]), self._rig.dt, start)
+    def episode(self, rng: np.random.Generator, rest: Array, probing: bool, weights: Array, pace: float) -> Array:
+        states = super().episode(rng, rest, probing, weights, pace)
+        return states + np.array([rest[0] - states[0, 0], 0, 0, 0])
 
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
         states = super().following(given, origin, weights)
