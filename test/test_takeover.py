@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from conftest import SMALL, bundled_rig, make_rig
 
-from robot_learning.control.pad import LAYOUTS, Operator, misfit
+from robot_learning.control.pad import Operator, misfit
 from robot_learning.control.published import first_version
+from robot_learning.errors import InputError
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Controller, Fault, Hand, Mark, Request, Wish
 from robot_learning.simulation.plants import build_plant
@@ -83,7 +84,6 @@ def test_joy_nodes_layouts_have_their_own_indices(tmp_path, layout, buttons):
     wish = desk.joy(4, 5, axes=(0.1, 0.2, 1, 0.4, 0.3, 1, 0, 0), buttons=buttons)
     assert wish.enabled
     assert wish.motion == pytest.approx([0.4, 0.2, 0.6, 0.3])
-    assert len({*LAYOUTS[layout].buttons}) == 8
 
 
 def test_a_pad_can_be_mapped_and_shift_goes_through_the_joints(tmp_path):
@@ -94,6 +94,8 @@ def test_a_pad_can_be_mapped_and_shift_goes_through_the_joints(tmp_path):
     desk.joy(7, 3)
     assert np.flatnonzero(desk.joy(7, axes=(0, 0, 0, 0, 0, -1)).motion > 0).tolist() == [4]
     assert "too few" in misfit(rig.config.teleop, 4, 12)
+    with pytest.raises(InputError, match="`takeover` and `stop` both have index 9"):
+        bundled_rig(tmp_path, "arm", teleop={"buttons": {"stop": 9}})
 
 
 def test_a_twist_is_a_motion_within_the_persons_speed_and_lapses(desk):

@@ -1,9 +1,10 @@
 """The config's keys for the person at the pad, and for what is taught."""
 
+import itertools
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from robot_learning.config.fields import ARM, VEHICLES, Positive, Section, Topic, any_case
 from robot_learning.config.kinds import only
@@ -17,6 +18,24 @@ SKILLS = ("cloning", "dagger", "hg_dagger", "aggrevate", "aggrevated", "fail", "
 """The methods that teach a policy of their own. The others teach a cost."""
 STYLES = ("apprenticeship", "maxent")
 ROUNDS = {"dagger": 6, "hg_dagger": 10, "aggrevate": 3, "aggrevated": 3, "cloning": 1, "fail": 1, "simile": 1}
+STICKS = ("forward", "left", "up", "turn")
+BUTTONS = ("takeover", "enable", "stop", "resume", "good", "bad", "discard", "shift")
+
+
+class Layout(NamedTuple):
+    """The indices of `STICKS` and of `BUTTONS`, and the lengths by which a message is known to have them."""
+
+    axes: tuple[int, ...]
+    buttons: tuple[int, ...]
+    axis_count: int
+    button_counts: range
+
+
+LAYOUTS = {
+    "game_controller": Layout((1, 0, 3, 2), (9, 10, 1, 6, 0, 2, 4, 3), 6, range(15, 256)),
+    "xbox": Layout((1, 0, 4, 3), (4, 5, 1, 7, 0, 2, 6, 3), 8, range(11, 13)),
+    "ds4": Layout((1, 0, 4, 3), (4, 5, 1, 9, 0, 3, 8, 2), 8, range(13, 15)),
+}
 
 
 class TeleopSection(Section):
@@ -49,6 +68,24 @@ class TeleopSection(Section):
         description="Whether the vehicle moves by itself only while `enable` is held. Default: on hardware. "
         "Set false only if another dead man's switch does that job.",
     )
+
+    @property
+    def axis_of(self) -> dict[str, int]:
+        usual = zip(STICKS, LAYOUTS[self.layout].axes, strict=True)
+        return dict([*usual, *self.axes.items()])
+
+    @property
+    def button_of(self) -> dict[str, int]:
+        usual = zip(BUTTONS, LAYOUTS[self.layout].buttons, strict=True)
+        return dict([*usual, *self.buttons.items()])
+
+    @model_validator(mode="after")
+    def _each_has_its_own(self) -> "TeleopSection":
+        for key, indices in (("axes", self.axis_of), ("buttons", self.button_of)):
+            for first, second in itertools.combinations(indices, 2):
+                if indices[first] == indices[second]:
+                    raise ValueError(f"`{first}` and `{second}` both have index {indices[first]}; move one in `{key}`")
+        return self
 
 
 def _checked_teacher(value: str) -> str:

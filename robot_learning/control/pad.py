@@ -2,46 +2,27 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from robot_learning.arrays import Array
-from robot_learning.config.operating import TeleopSection
+from robot_learning.config.operating import BUTTONS, LAYOUTS, STICKS, TeleopSection
 from robot_learning.control.rig import Rig
 from robot_learning.control.takeover import SILENCE
 from robot_learning.records.messages import Fault, Hand, Mark, Wish
 from robot_learning.robots.arm import Arm
 from robot_learning.robots.car import Car
 
-STICKS = ("forward", "left", "up", "turn")
-BUTTONS = ("takeover", "enable", "stop", "resume", "good", "bad", "discard", "shift")
 TWIST_LASTS = 0.6
 """[s]. A keyboard sends one twist for a key, none on its release, and begins to repeat within this time."""
-
-
-class Layout(NamedTuple):
-    """The indices of `STICKS` and of `BUTTONS`, and the lengths by which a message is known to have them."""
-
-    axes: tuple[int, ...]
-    buttons: tuple[int, ...]
-    axis_count: int
-    button_counts: range
-
-
-LAYOUTS = {
-    "game_controller": Layout((1, 0, 3, 2), (9, 10, 1, 6, 0, 2, 4, 3), 6, range(15, 256)),
-    "xbox": Layout((1, 0, 4, 3), (4, 5, 1, 7, 0, 2, 6, 3), 8, range(11, 13)),
-    "ds4": Layout((1, 0, 4, 3), (4, 5, 1, 9, 0, 3, 8, 2), 8, range(13, 15)),
-}
 
 
 def misfit(section: TeleopSection, axes: int, buttons: int) -> str:
     """Return why a message of these lengths cannot be read as the config says, with the remedy; or nothing."""
     found = f"has {axes} axes and {buttons} buttons"
     if section.axes or section.buttons:  # Whoever maps a pad knows it.
-        own = Pad(section)
-        fits = max(own.axes) < axes and max(own.buttons.values()) < buttons
+        fits = max(section.axis_of.values()) < axes and max(section.button_of.values()) < buttons
         return "" if fits else f"{found}, too few for `teleop.axes` and `teleop.buttons`"
     fitting = [name for name, own in LAYOUTS.items() if axes == own.axis_count and buttons in own.button_counts]
     if section.layout in fitting:
@@ -57,10 +38,7 @@ class Pad:
     """
 
     def __init__(self, section: TeleopSection) -> None:
-        layout, self._section = LAYOUTS[section.layout], section
-        axes, buttons = ({str(name): i for name, i in own.items()} for own in (section.axes, section.buttons))
-        self.axes = [axes.get(name, usual) for name, usual in zip(STICKS, layout.axes, strict=True)]
-        self.buttons = dict(zip(BUTTONS, layout.buttons, strict=True)) | buttons
+        self._section, self.axes, self.buttons = section, list(section.axis_of.values()), section.button_of
         self._signs = np.where(np.isin(STICKS, section.inverted), -1.0, 1.0)
         self.heard_at, self.problem = -math.inf, ""
         self.forget()

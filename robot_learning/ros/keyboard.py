@@ -18,7 +18,7 @@ from rich.live import Live
 from sensor_msgs.msg import Joy
 from std_srvs.srv import Trigger
 
-from robot_learning.control.pad import BUTTONS, LAYOUTS
+from robot_learning.config.operating import BUTTONS, LAYOUTS
 from robot_learning.errors import InputError
 from robot_learning.ros.client import command_node, statuses
 from robot_learning.ros.table import KEYBOARD_TOPIC

@@ -47,6 +47,10 @@ ros:
   state_topic: /odom
   command_topic: /commands
 """
+PAD = """\
+teleop:
+  layout: game_controller   # HARDWARE: it moves by itself only while the pad's right shoulder is held; docs/teleop.md
+"""
 
 
 def _arm_joints(mechanism: Mechanism) -> list[str]:
@@ -125,4 +129,4 @@ def kind_config(kind: str, command: str | None) -> str:
         return text + VEHICLE.replace("/odom", "/joint_states")
     modes = " or ".join(["effort (raw inputs)", *COMMANDS[kind]])
     line = f"  command: {command or 'effort'}   # HARDWARE: what the driver takes: {modes}\n  rate_hz: 50\n"
-    return text.replace(f"  kind: {kind}\n", f"  kind: {kind}\n{line}", 1) + VEHICLE
+    return text.replace(f"  kind: {kind}\n", f"  kind: {kind}\n{line}", 1) + VEHICLE + PAD
