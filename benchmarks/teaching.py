@@ -51,7 +51,7 @@ def going_on(run: Run, rig: Rig, again: bool = False) -> Iterator[Run]:
             writer.store_setup()
             if again:
                 build_learner(writer).reconsider()
-        for _ in train(rig, Path(folder)):
+        for _ in train(Run(folder).rig, Path(folder)):
             pass
         yield Run(folder)
 
@@ -111,6 +111,18 @@ def sensors(seed: int) -> Figures:
                 score = tried(run, 4)
             figures[f"{sensor}, {method}: finished"] = score["finished"]
             figures[f"{sensor}, {method}: error [mm]"] = 1e3 * score["rms_error"]
+    return figures
+
+
+def compounding(seed: int) -> Figures:
+    """A policy that sees its own motion beside the scan can learn to repeat that. Each method has two laps."""
+    figures = {}
+    with trained(rig_of("car", **CAR, **MODEL), seed) as model:
+        for method, rounds in (("cloning", 0), ("dagger", 1)):
+            teaching = {"method": method, "sees": ["motion", "scan"], "demonstrations": 2 - rounds, "rounds": rounds}
+            with going_on(model, rig_of("car", **CAR, **MODEL, teaching=teaching)) as run:
+                score = tried(run, 3)
+            figures |= {f"{method}: finished": score["finished"], f"{method}: error [mm]": 1e3 * score["rms_error"]}
     return figures
 
 
@@ -214,7 +226,9 @@ def smoothness(seed: int) -> Figures:
     }
 
 
-PARTS = {own.__name__: own for own in (interventions, sensors, poor_teacher, inverse, states_alone, smoothness)}
+PARTS = {
+    own.__name__: own for own in (interventions, sensors, compounding, poor_teacher, inverse, states_alone, smoothness)
+}
 TARGETS = {
     **{f"{name}: operator's time [s]": ("≤", 60) for name in ("arm", "helicopter", "car")},
     **{f"{name}: five clean episodes": ("≥", 1) for name in ("arm", "helicopter", "car", "HG-DAgger")},
