@@ -166,7 +166,9 @@ def test_on_hardware_nothing_is_sent_before_start_and_the_arm_is_held_to_the_end
     graph.until(lambda: "ready for" in graph.guard["summary"])
     assert not graph.commands
 
-    assert graph.cli("start") == (0, "Started.\n")
+    status, said = graph.cli("start")
+    assert status == 0
+    assert said.startswith("Started. Warning: no pad is heard")
     graph.until(lambda: graph.guard["version"] == "1")
     assert json.loads(graph.cli("status", "--json")[1])["guard"]["in_control"] == "expert"
     assert Run(tmp_path / "run").episode(1).origin == "real"

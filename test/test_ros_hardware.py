@@ -70,7 +70,7 @@ def test_check_live_finds_each_fault_with_its_remedy_and_sends_nothing(graph, tm
     assert "[elbow, shoulder]" in found["failure", "joints"]
     assert "takes `position`" in found["failure", "commands"]
     assert "nothing serves /nobody" in found["failure", "driver"]
-    assert "game_controller_node" in found["warning", "pad"]
+    assert "set `teleop.layout: xbox`" in found["warning", "pad"]
     assert (driver.ticks > 200, graph.commands) == (True, [])
 
 
