@@ -8,7 +8,7 @@ import scipy.special
 
 from robot_learning.arrays import Array
 from robot_learning.control.skill import inputs_of
-from robot_learning.methods.teaching.drill import Drill
+from robot_learning.learning.drill import Drill
 from robot_learning.methods.teaching.fail import STAGE, linear_skill, natural_gains, play
 
 DISCOUNT, RIDGE = 0.8, 1e-3

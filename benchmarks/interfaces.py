@@ -17,7 +17,7 @@ import numpy as np
 
 import robot_learning as rl
 from robot_learning.config.loading import load_setup
-from robot_learning.workflows.loop import Loop
+from robot_learning.control.loop import Loop
 
 COMMAND = [sys.executable, "-m", "robot_learning"]
 BUNDLED = ("helicopter", "car", "segway", "cartpole")

@@ -17,8 +17,8 @@ from gail import gail
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
 from robot_learning.control.skill import Skill
+from robot_learning.learning.drill import Drill
 from robot_learning.methods.build import build_learner
-from robot_learning.methods.teaching.drill import Drill
 from robot_learning.methods.teaching.fail import drill_of, fail
 from robot_learning.methods.teaching.shown import in_hindsight
 from robot_learning.records.reference import Reference

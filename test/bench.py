@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from robot_learning.control.loop import Loop
 from robot_learning.records.messages import Controller
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
-from robot_learning.workflows.loop import Loop
+from robot_learning.workflows.trials import measurer
 
 
 class Bench:
@@ -19,7 +20,7 @@ class Bench:
         self.loop.expert.follow(reference, trust)
         hear = self.guard.hear
         self.guard.hear = lambda message: isinstance(message, self.dropped) or hear(message)
-        self.measure = self.loop.measurer(self.plant, np.random.default_rng(0))
+        self.measure = measurer(rig, self.loop, self.plant, np.random.default_rng(0))
         self.hearers, self.truth, self.braked = [], [], False
 
     def run(self, seconds, push=0.0):

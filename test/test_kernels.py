@@ -10,12 +10,12 @@ from scipy.optimize import lsq_linear
 
 from robot_learning.config.loading import load_setup
 from robot_learning.control.design import nominal_version
+from robot_learning.control.loop import Loop
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.kernels import machine
 from robot_learning.kernels.kernel import Kernel
 from robot_learning.kernels.riccati import Sweep, backward
-from robot_learning.workflows.loop import Loop
 
 
 @pytest.mark.parametrize("lanes", [2, 4, 8])

@@ -11,6 +11,7 @@ from conftest import bundled_rig, contents
 
 from robot_learning.cli.main import main
 from robot_learning.control.design import nominal_version
+from robot_learning.control.loop import Loop
 from robot_learning.control.recorder import Recorder
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Request
 from robot_learning.runs.run import Run
@@ -18,7 +19,6 @@ from robot_learning.simulation.driver import Driven
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
 from robot_learning.workflows.evaluate import evaluate, score, unseen_passes
-from robot_learning.workflows.loop import Loop
 from robot_learning.workflows.train import train
 from robot_learning.workflows.trials import run_guarded
 

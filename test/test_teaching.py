@@ -18,10 +18,10 @@ from robot_learning.control.skill import Skill
 from robot_learning.control.style import style_gains, styled_move
 from robot_learning.control.teachers import build_teacher
 from robot_learning.errors import InputError
+from robot_learning.learning.drill import Drill
 from robot_learning.learning.interventions import learn_aversion
 from robot_learning.methods.teaching.aggrevate import aggrevate, aggrevated
 from robot_learning.methods.teaching.cloning import clone
-from robot_learning.methods.teaching.drill import Drill
 from robot_learning.methods.teaching.inverse import learn_style
 from robot_learning.methods.teaching.shown import Shown
 from robot_learning.methods.teaching.simile import simile

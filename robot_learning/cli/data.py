@@ -63,6 +63,14 @@ def import_(arguments: Namespace) -> None:
     _print_fit(Run(folder), update, arguments.json)
 
 
+def inherit(arguments: Namespace) -> None:
+    from robot_learning.workflows.inherit import inherit as begin
+
+    a, folder = arguments, arguments.run.expanduser()
+    update = begin(load_setup(a.config, fetch_description), Run(a.earlier), folder, a.same_robot, a.seed)
+    _print_fit(Run(folder), update, a.json)
+
+
 def export(arguments: Namespace) -> None:
     from robot_learning.workflows.logs.exporting import export as write
 

@@ -48,9 +48,10 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "offline", "Compare the learned controllers with tuned baselines.")
     report = command("report", "offline", "Write RUN/report.html.")
     import_ = command("import", "data", "Add rosbag2 bags or CSV logs to a run as episodes, and refit its model.")
-    export = command(
-        "export", "data", "Write a run's episodes as a bag, its parameters as a URDF, or one motion as a reference."
-    )
+    inherit = command("inherit", "data", "Begin a run, for a new task or a sister robot, with an earlier run's data.")
+    assess = command("assess", "judging", "Say from a run's logs how policies will do, and if they keep constraints.")
+    improve = command("improve", "judging", "Learn a car's quickest policy under constraints, from a run's logs alone.")
+    export = command("export", "data", "Write a run's policy as ONNX, its parameters as a URDF, a reference or a bag.")
     episodes = command(
         "episodes", "data", "List a run's episodes; mark some, exclude some from its fit, or take them back."
     )
@@ -68,7 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="what the driver takes",
     )
     init.add_argument("-o", "--output", type=Path, metavar="CONFIG", required=True)
-    for own in (check, train, up, import_):
+    for own in (check, train, up, import_, inherit):
         own.add_argument("config", metavar="CONFIG", help="a YAML file, or a bundled config such as `arm`")
     for own in (train, up):
         own.add_argument("--run", type=Path, required=True, help="the run folder, new or to resume")
@@ -86,7 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--use-sim-time", action="store_true", help="follow /clock")
     import_.add_argument("logs", metavar="LOG", type=Path, nargs="+", help="a bag's folder or file, or a CSV file")
     import_.add_argument("--run", type=Path, required=True, help="the run folder, new or to add to")
-    export.add_argument("-o", "--output", type=Path, required=True, help="NAME.urdf, NAME.csv, or a bag's folder")
+    export.add_argument("-o", "--output", type=Path, required=True, help="NAME.onnx, .urdf or .csv, or a bag's folder")
     export.add_argument("--episode", type=_at_least(1), metavar="N", help="for NAME.csv (default: the last)")
     import_.add_argument("--demonstration", action="store_true", help="they show what to do; commands are not needed")
     episodes.add_argument(
@@ -102,11 +103,21 @@ def build_parser() -> argparse.ArgumentParser:
         episodes.add_argument(flag, type=_at_least(1), nargs="+", action="extend", default=[], metavar="N", help=text)
     for own in (up, check, start, stop, status, teleop, perform):
         own.add_argument("--namespace", default=DEFAULT_NAMESPACE, help="of the nodes (default: %(default)s)")
-    for own in (evaluate, report, export, episodes):
+    for own in (evaluate, report, export, episodes, assess, improve):
         own.add_argument("run", metavar="RUN", type=Path, help="a run folder")
     evaluate.add_argument("--controller", metavar="MODULE:FACTORY", help="also try a controller of your own")
     evaluate.add_argument("--reference", type=Path, metavar="CSV", help="a motion or track, in place of the run's")
-    for own in (evaluate, status, check, import_, episodes):
+    inherit.add_argument("earlier", metavar="EARLIER", type=Path, help="the run to start from, which is only read")
+    inherit.add_argument("--run", type=Path, required=True, help="the new run folder")
+    inherit.add_argument("--same-robot", action="store_true", help="this very robot, unchanged; else it is probed anew")
+    inherit.add_argument("--seed", type=_at_least(0), metavar="N", help="draws a simulated sister")
+    assess.add_argument(
+        "--policy", metavar="MODULE:FUNCTION", action="append", default=[], help="also one of your own; may be repeated"
+    )
+    improve.add_argument("--program", action="store_true", help="improve a readable program instead, in the model")
+    for own in (assess, improve):
+        own.add_argument("--constraints", metavar="CONFIG", help="take this config's, in place of the run's")
+    for own in (evaluate, status, check, import_, episodes, inherit, assess, improve):
         own.add_argument("--json", action="store_true", help="print the figures as JSON")
     return parser
 

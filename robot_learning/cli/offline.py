@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -34,7 +35,7 @@ def new_console(stderr: bool) -> Console:
 
 
 @contextmanager
-def _progress() -> Iterator[tuple[Callable[[str], None], Console]]:
+def progress() -> Iterator[tuple[Callable[[str], None], Console]]:
     """Yield a function that shows the present activity: by a spinner on a terminal, and else by a line."""
     console = new_console(stderr=True)
     with console.status("Starting") as status:
@@ -66,7 +67,7 @@ def train(arguments: Namespace) -> None:
     validate(rig := load_rig(arguments.config))
     check_resume(arguments.run, rig, arguments.seed)
     total = arguments.episodes or rig.config.episodes
-    with _progress() as (show, console):
+    with progress() as (show, console):
         show("Preparing (the first use of a robot compiles its model)")
         from robot_learning.workflows.train import train as learn
 
@@ -78,15 +79,17 @@ def train(arguments: Namespace) -> None:
     print(f"{run.folder}: {run.last_update().episode} episodes. Learned: {learned(rig, run.version())}.")
 
 
+def import_function(name: str) -> Callable[..., Any]:
+    if not callable(function := import_name(name, [Path()])):
+        raise InputError(f"`{name}` is not a function. See docs/python.md.")
+    return function
+
+
 def _evaluate(run: Run, controller: str | None = None, reference: Path | None = None) -> evaluation.Evaluation:
-    outside, task = {}, None
-    if controller:
-        outside[controller] = import_name(controller, [Path()])
-        if not callable(outside[controller]):
-            raise InputError(f"`{controller}` is not a function. See docs/python.md.")
+    outside, task = {controller: import_function(controller)} if controller else {}, None
     if reference:
         task = build_task(run.rig.following(reference, read_input(reference, max_megabytes=200)))
-    with _progress() as (show, _):
+    with progress() as (show, _):
         return evaluation.evaluate(run, show, outside=outside, task=task)
 
 

@@ -153,7 +153,9 @@ class TeachingSection(Section):
 
     @property
     def sights(self) -> list[str]:
-        """What the taught policy is given, in the order of its observation."""
+        """What the taught policy is given, in the order of its observation. Without lessons, one from `improve`."""
+        if self.method not in (*SKILLS, *STYLES):
+            return ["road", "motion"]
         usual = ["place"] if self.method == "hg_dagger" else ["motion"] * (self.teacher != "person")
         given = {"course", *usual} if self.sees is None else set(map(str, self.sees))
         return [name for name in ("course", "motion", "place", "scan", "camera") if name in given]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from robot_learning.config.constraints import ConstraintsSection
 from robot_learning.config.fields import (
     ARM,
     CAR,
@@ -291,6 +292,7 @@ class Config(Section):
     control: ControlSection = ControlSection()
     learning: LearningSection = LearningSection()
     teaching: TeachingSection = TeachingSection()
+    constraints: ConstraintsSection = ConstraintsSection()
     teleop: TeleopSection = TeleopSection()
     ros: RosSection = RosSection()
     perception: PerceptionSection = PerceptionSection()

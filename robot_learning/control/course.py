@@ -7,6 +7,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.control.expert import REPLAN_PERIOD
 from robot_learning.control.rig import Rig
+from robot_learning.control.road import looks, road
 from robot_learning.robots.pilots import Pilot
 
 LOOKS = (0.0, 0.3, 0.6, 1.0)
@@ -52,16 +53,20 @@ class Course:
 
     def view(self, states: Array, rows: np.ndarray) -> Array:
         """Return the poses ahead, in the robot's own frame, and the course's motion."""
-        looks = rows[:, None] + np.round(np.array(LOOKS) / self.rig.dt).astype(int)
-        poses = self._errors(states, looks)[..., : len(self.rig.robot.coordinates)]
-        return np.hstack([poses.reshape(len(states), -1), self.pilot.motion(self.rows(looks[:, 1]))])
+        ahead = rows[:, None] + np.round(np.array(LOOKS) / self.rig.dt).astype(int)
+        poses = self._errors(states, ahead)[..., : len(self.rig.robot.coordinates)]
+        return np.hstack([poses.reshape(len(states), -1), self.pilot.motion(self.rows(ahead[:, 1]))])
+
+    def road(self, states: Array, rows: np.ndarray) -> Array:
+        """Return a car's view of it."""
+        return road(self.rig, states, self.rows(rows[:, None] + looks(self.rig, self.rows(rows))))
 
 
-def costs(rig: Rig, states: Array, targets: Array) -> Array:
-    """Return the cost of each state. It grows as the error squared within the tube, and as the error beyond."""
+def costs(rig: Rig, states: Array, targets: Array, eased: bool = True) -> Array:
+    """Return the cost of each state. It grows as the error squared; if `eased`, as the error beyond the tube."""
     off = ((rig.deviations(states, targets) / rig.config.control.tube) ** 2).sum(axis=1)
     pace = (rig.pilot.motion(states) - rig.pilot.motion(targets)) / rig.pilot.most
-    return 2 * (np.sqrt(1 + off) - 1) + PACE_WEIGHT * (pace**2).sum(axis=1)
+    return (2 * (np.sqrt(1 + off) - 1) if eased else off) + PACE_WEIGHT * (pace**2).sum(axis=1)
 
 
 def reach(rig: Rig, goal: Array) -> Course:
@@ -74,6 +79,8 @@ def observe(rig: Rig, course: Course | None, states: Array, rows: np.ndarray, fe
     sights, parts = rig.config.teaching.sights, []
     if course and "course" in sights:
         parts.append(course.view(states, rows))
+    if course and "road" in sights and rig.pilot.rolls:
+        parts.append(course.road(states, rows))
     if "motion" in sights:
         parts.append(rig.pilot.motion(states))
     if "place" in sights:

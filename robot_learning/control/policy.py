@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from robot_learning.arrays import Array, checked
 from robot_learning.control.envelope import saturate
 from robot_learning.control.rig import Rig, Tracking
-from robot_learning.control.skill import Skill
+from robot_learning.control.skill import build_skill
 from robot_learning.records.messages import NOTHING, Estimate, Law, Proposal
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
@@ -66,7 +66,7 @@ class Policy:
         self._rig, self._version, self._model = rig, version, rig.model(version)
         self._track = rig.dynamics.feedforward.bind(rig.timing, self._model.weights)
         self._limit = rig.robot.limits.input
-        self._skill = Skill(weights) if (weights := version.part("skill")) else None
+        self._skill = build_skill(weights) if (weights := version.part("skill")) else None
         self._decided, self._decision = (-1.0, 0.0), (NOTHING, 0.0)
         self.observation_size = 3 * rig.robot.state_size + len(rig.calm)
         self(np.concatenate([*[rig.robot.home] * 3, rig.calm]))  # Compiles.
@@ -107,7 +107,7 @@ class Policy:
     def _taught(self, estimate: Estimate, law: Law) -> tuple[Array, float]:
         """Return the taught policy's answer to the law's observation. Each law is one decision."""
         skill, (time, stamp) = self._skill, self._decided
-        if not (skill and len(law.observation) == len(skill.weights["centre"])):
+        if not (skill and len(law.observation) == skill.size):
             self._decided, self._decision = (-1.0, 0.0), (NOTHING, 0.0)
         elif law.stamp != stamp:
             if not 0 <= time <= law.lesson:

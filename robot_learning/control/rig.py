@@ -4,12 +4,13 @@ import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.config.constraints import ConstraintsSection
 from robot_learning.config.loading import Setup
 from robot_learning.errors import InputError
 from robot_learning.kernels.kernel import Kernel
@@ -39,12 +40,19 @@ class Rig:
             problem = "has no default on hardware, where a wrong guess drops or lifts the arm. Set it to true or false."
             raise self.setup.error("robot.driver_adds_gravity", problem)
 
-    def following(self, path: Path, reference: bytes) -> "Rig":
-        """Return the same robot with another `task.reference`."""
-        other, task = copy.copy(self), self.config.task.model_copy(update={"reference": path.absolute()})
-        other.config = self.config.model_copy(update={"task": task})
+    def _with(self, sections: dict[str, Any], reference: bytes | None) -> "Rig":
+        other = copy.copy(self)
+        other.config = self.config.model_copy(update=sections)
         other.setup = replace(self.setup, config=other.config, reference=reference)
         return other
+
+    def following(self, path: Path, reference: bytes) -> "Rig":
+        """Return the same robot with another `task.reference`."""
+        return self._with({"task": self.config.task.model_copy(update={"reference": path.absolute()})}, reference)
+
+    def constrained(self, constraints: ConstraintsSection) -> "Rig":
+        """Return the same robot with other `constraints`."""
+        return self._with({"constraints": constraints}, self.setup.reference)
 
     def model(self, version: Version) -> Model:
         """Return a version's model, if it is one for this robot."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.control.program import Program
 
 UNITS, LARGEST_INPUT = 64, 10.0
 NETWORK = ("first", "first_bias", "second", "second_bias", "last", "last_bias", "direct", "loop")
@@ -70,7 +71,9 @@ class Skill:
     """Call `begin` before each lesson, and `act` at each decision. Both take rows."""
 
     def __init__(self, weights: Mapping[str, Array]) -> None:
-        self.weights = weights
+        self.weights, self.size = weights, len(weights["centre"])
+        self.forgetful = not ("loop" in weights or weights["carry"].size or len(weights["mixture"]) > 1)
+        """Whether its answer depends on the observation alone."""
         self.begin(np.zeros((1, len(weights["most"]))))
 
     def begin(self, motions: Array) -> None:
@@ -89,3 +92,8 @@ class Skill:
         doubts = np.sqrt(mixture @ ((answers - mean) ** 2).sum(axis=2))
         self.memory = Memory(hidden, np.concatenate([mean.clip(-1, 1)[:, None], past], axis=1)[:, :-1])
         return mean.clip(-1, 1) * w["most"], doubts
+
+
+def build_skill(weights: Mapping[str, Array]) -> Skill | Program:
+    """Return the taught policy that these weights are of."""
+    return Program(weights) if "gains" in weights else Skill(weights)

@@ -82,6 +82,10 @@ class Task(ABC):
         """Return the course that a person's motion was along."""
         return self.course(np.random.default_rng(0), states[0], weights)
 
+    def judged(self, course: Course) -> range:
+        """Return the rows of a course on which a policy is assessed. Laps are flying ones."""
+        return range(course.last)
+
     def elsewhere(self, rng: np.random.Generator) -> "Task":
         """Return the task in surroundings that training never had, where those are generated."""
         return self

@@ -7,6 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -109,13 +110,9 @@ class PlanningTeacher(Teacher):
 class FunctionTeacher(Teacher):
     """A user's `function(state, ahead)`, which returns a motion."""
 
-    def __init__(self, rig: Rig) -> None:
-        self._name, self._looks = rig.config.teaching.teacher, np.round(AHEAD_PERIOD / rig.dt * np.arange(AHEAD))
-        try:
-            self._function: Callable[[Array, Array], Array] = import_name(self._name, [rig.setup.path.parent])
-            self.motions(Course(rig, rig.robot.home[None], 0), rig.robot.home[None], np.zeros(1, int))
-        except InputError as error:
-            raise rig.setup.error("teaching.teacher", str(error)) from error
+    def __init__(self, rig: Rig, name: str, function: Callable[[Array, Array], Any]) -> None:
+        self._name, self._function, self._looks = name, function, np.round(AHEAD_PERIOD / rig.dt * np.arange(AHEAD))
+        self.motions(Course(rig, rig.robot.home[None], 0), rig.robot.home[None], np.zeros(1, int))
 
     def motions(self, course: Course, states: Array, rows: np.ndarray) -> Array:
         aheads, names = course.rows(rows[:, None] + self._looks.astype(int)), course.pilot.names
@@ -136,5 +133,8 @@ def build_teacher(rig: Rig, version: Version) -> Teacher | None:
     if section.teacher == "person" or section.method not in (*SKILLS, *STYLES):
         return None
     if section.teacher != "expert":
-        return FunctionTeacher(rig)
+        try:
+            return FunctionTeacher(rig, section.teacher, import_name(section.teacher, [rig.setup.path.parent]))
+        except InputError as error:
+            raise rig.setup.error("teaching.teacher", str(error)) from error
     return PointTeacher(rig.pilot) if isinstance(rig.pilot, PointPilot) else PlanningTeacher(rig, version)

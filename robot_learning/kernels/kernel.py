@@ -38,7 +38,7 @@ class Kernel:
         self._sizes = [symbol.numel() for symbol in (*rows, *shared)]
         self._varying = len(rows)
         self._shapes = [y.shape if i in matrices or y.size2() != 1 else (y.size1(),) for i, y in enumerate(outputs)]
-        function = ca.Function("kernel", [*rows, *shared], [ca.vec(ca.sparsify(y).T) for y in outputs])
+        self.function = function = ca.Function("kernel", [*rows, *shared], [ca.vec(ca.sparsify(y).T) for y in outputs])
 
         def write_ir() -> str:
             symbols = function.sx_in()

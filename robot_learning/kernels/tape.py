@@ -67,7 +67,7 @@ def _operation(ir: Writer, code: int, operands: list[str]) -> str:
     raise InputError(f"The expression uses CasADi's {name}, which cannot be compiled. Rewrite it without.")
 
 
-def _schedule(function: ca.Function) -> list[tuple[int, list[int]]]:
+def instructions(function: ca.Function) -> list[tuple[int, list[int]]]:
     """Return each instruction with those that it reads, breadth first.
 
     CasADi's depth-first order is one long chain of dependencies, which stalls the processor.
@@ -137,7 +137,7 @@ def translate(function: ca.Function, shared: Collection[int], lanes: int) -> str
                     ir.store(vector, pointer, start, min(lanes, sizes[array] - start))
 
         values: dict[int, str] = {}
-        for k, operands in _schedule(function):
+        for k, operands in instructions(function):
             code = function.instruction_id(k)
             if code == ca.OP_OUTPUT:
                 output, nonzero = function.instruction_output(k)

@@ -13,12 +13,15 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from robot_learning.arrays import Array
+from robot_learning.config.operating import SKILLS
 from robot_learning.control.design import NOMINAL_BANDWIDTH, design_version, observer_gains, probing
 from robot_learning.control.policy import TRAINED
 from robot_learning.control.scoring import succeeded
 from robot_learning.learning import gate
+from robot_learning.learning.assessment import Assessor, objection
 from robot_learning.learning.dpi import improve_policy
 from robot_learning.learning.estimator import choose_gains, likeliest_gains, step_error
+from robot_learning.learning.experience import latest_episodes
 from robot_learning.learning.fit import fit_model
 from robot_learning.learning.imagination import Practice
 from robot_learning.learning.interventions import has_evidence, learn_aversion
@@ -51,6 +54,9 @@ class Learner:
         self.run, self.rig, self.task = run, run.rig, build_task(run.rig)
         self.last = run.last_update()
         self.version = run.version(self.last.version)
+        skill = {name: own for name, own in self.version.taught.items() if name.startswith("skill/")}
+        self._improved = {} if self.rig.config.teaching.method in SKILLS else skill
+        """A policy from `improve`, which goes from version to version."""
         self._smoothed = lru_cache(maxsize=64)(self._smooth)
         dynamics = self.rig.dynamics
         _ = dynamics.regression, dynamics.retract, dynamics.drift  # Compiled now, not while the robot waits.
@@ -112,20 +118,33 @@ class Learner:
         )
         evidence = [*self.last.evidence, *found, *[episode.number] * self.teaches(episode)][-MOST_EVIDENCE:]
         update = replace(update, evidence=evidence, lessons=self.last.lessons + (episode.lesson and not episode.source))
-        if not (evidence and update.version):
+        if not ((evidence or self._improved) and update.version):
             return update
         version, used = run.version(update.version), sorted(set(evidence) - run.excluded)
-        basis = np.array(zlib.crc32(repr((used, run.opinions, self.ready(update))).encode()))
+        improved = b"".join(own.tobytes() for own in self._improved.values())
+        basis = np.array(zlib.crc32(repr((used, run.opinions, self.ready(update))).encode() + improved))
         if version.taught.get("basis") == basis:
             return update
         if (taught := self.version.taught).get("basis") != basis:
             taught = self.taught(update, used, version) if used and self.ready(update) else {}
-            update = replace(
-                update, reason=update.reason + f"; taught by {len(used)} episode{'s' * (len(used) > 1)}" * bool(taught)
-            )
-        marks = {"basis": basis, "fitted_after": np.array(version.fitted_after)}
+            said = f"; taught by {len(used)} episode{'s' * (len(used) > 1)}" * bool(taught)
+            if refusal := self._refusal(update.episode, replace(version, taught=taught)):
+                taught, said = self.version.taught, f"{said}, but that policy is refused: {refusal}"
+            update = replace(update, reason=update.reason + said)
+        marks = self._improved | {"basis": basis, "fitted_after": np.array(version.fitted_after)}
         run.add_version(replace(version, number=update.episode, taught=taught | marks))
         return replace(update, lineage=[*update.lineage[:-1], update.episode])
+
+    def _assessor(self, number: int, version: Version) -> Assessor:
+        return Assessor(self.rig, self.task, version, latest_episodes(self.run, number), self.run.seed)
+
+    def _refusal(self, number: int, version: Version) -> str:
+        """Return why the constraints keep a newly taught policy off the robot, if they do."""
+        limits, skill, before = self.rig.config.constraints.limits, version.part("skill"), self.version.part("skill")
+        if not (limits and skill) or self.rig.config.teaching.sensors:
+            return ""
+        judge = self._assessor(number, version).taught
+        return objection(limits, judge(skill), lambda: judge(before) if before else None)
 
     def ready(self, update: Update) -> bool:
         """Return whether enough has been shown to learn from."""
@@ -172,8 +191,8 @@ class Learner:
         if rig.config.perception.sensors:
             episodes = [episode if episode.source else self._smoothed(episode.number) for episode in episodes]
         for episode in episodes:
-            if objection := rig.robot.objection(episode.streams["state"], episode.streams["sent"]):
-                return objection
+            if problem := rig.robot.objection(episode.streams["state"], episode.streams["sent"]):
+                return problem
         data = Regression(rig, episodes, self.last.setbacks)
         if not gate.enough(data):
             return "there is too little data to fit and test a model"
@@ -218,4 +237,8 @@ class Learner:
         figures["success_rate"] = gate.success_rate(rig, practice, fit, version, rng)
         if figures["success_rate"] < gate.LEAST_SUCCESS and not searching:
             return f"its policy kept to the tube on only {figures['success_rate']:.0%} of the robots that fit the data"
+        if (limits := rig.config.constraints.limits) and not searching:
+            judge = self._assessor(number, version).tracking
+            if refusal := objection(limits, judge(version), lambda: judge(self.version)):
+                return f"its policy is refused: {refusal}"
         return version

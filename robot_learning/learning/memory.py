@@ -42,16 +42,20 @@ def _excerpts(run: Run, numbers: list[int], seconds: float) -> list[Episode]:
 
 
 def recent_episodes(run: Run, number: int, lineage: Sequence[int]) -> list[Episode]:
-    """Return the latest episodes up to `number`, after the one that gave the first learned version, and after logs."""
-    excluded, episodes, logs = run.excluded, list[Episode](), list[int]()
+    """Return the latest episodes up to `number`, after the robot's probing one, and after logs.
+
+    A sister's count only until the robot has any of its own.
+    """
+    excluded, episodes, logs, sisters = run.excluded, list[Episode](), list[int](), list[int]()
     while number and (seconds := sum(episode.seconds for episode in episodes)) < MEMORY:
-        if number in excluded or run.header(number).get("demonstration"):
+        if number in excluded or (header := run.header(number)).get("demonstration"):
             pass
-        elif run.header(number).get("source"):
-            logs.insert(0, number)
+        elif header.get("source") and header.get("kin") != "same":
+            (sisters if header.get("kin") else logs).insert(0, number)
         else:
             episodes.insert(0, run.episode(number))
         number -= 1
-    fitted = [run.version(own).fitted_after for own in lineage[1:2]]
-    first = [run.episode(own) for own in fitted if own <= number and own not in excluded]
+    logs, learned = logs if logs or episodes else sisters, map(run.version, lineage[1:])
+    probing = 1 if run.header(1).get("kin") == "same" else next((v.fitted_after for v in learned if not v.probes), 0)
+    first = [run.episode(probing)] if 0 < probing <= number and probing not in excluded else []
     return first + (_excerpts(run, logs, max(MEMORY - seconds, PROBING_MEMORY)) if logs else []) + episodes

@@ -121,7 +121,7 @@ def _piece(rig: Rig, episode: Episode, seconds: float) -> _Piece | None:
         first,
         matrix,
         held_out,
-        bool(episode.source),
+        bool(episode.source) and episode.kin != "same",
     )
 
 
@@ -180,9 +180,12 @@ class Regression:
         error, slopes, doubt, inputs = (np.vstack(part) for part in zip(*parts, strict=True))
         return Rows(error, slopes, 1 / np.hypot(1, DOUBT_WEIGHT * doubt), inputs)
 
-    def misses(self, weights: Array, delay: float) -> Array:
-        """Return each measured state ⊖ its prediction from the one before, in the newest episode."""
-        rig, piece = self._rig, self._pieces[0]
+    def misses(self, weights: Array, delay: float, whole: bool = False) -> Array:
+        """Return each measured state ⊖ its prediction from the one before: in the newest episode, or in all."""
+        return np.vstack([self._misses(piece, weights, delay) for piece in self._pieces[: None if whole else 1]])
+
+    def _misses(self, piece: _Piece, weights: Array, delay: float) -> Array:
+        rig = self._rig
         states, applied, periods = self._motion(piece, weights, delay)
         sliding = applied_commands(piece.stamps, piece.sliding, piece.stamps[piece.first :], delay + self._lag)
         context = np.hstack([np.tile(rig.calm, (len(sliding), 1)), sliding])

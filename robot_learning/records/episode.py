@@ -28,6 +28,8 @@ class Episode:
     """How much a log's episode moves, so that those worth fitting are found without reading all."""
     demonstration: bool = False
     """Whether a log shows what to do. The robot may have been guided by hand, so no model is fitted to it."""
+    kin: Literal["", "same", "sister"] = ""
+    """Of an episode from an earlier run, which has a `source` too: whose it was."""
 
     @classmethod
     def from_steps(cls, number: int, origin: Origin, dt: float, steps: Sequence[Step]) -> "Episode":
@@ -42,7 +44,7 @@ class Episode:
         header = {name: value for name, value in vars(self).items() if name != "streams"}
         return pack(header, {"streams": self.streams})
 
-    def part(self, rows: slice) -> "Episode":
+    def part(self, rows: slice | np.ndarray) -> "Episode":
         """Return some of its steps, without a hold on the others."""
         return replace(self, streams={name: stream[rows].copy() for name, stream in self.streams.items()})
 

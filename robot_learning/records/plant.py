@@ -7,7 +7,7 @@ import numpy as np
 from robot_learning.arrays import Array
 
 
-class Plant(Protocol):
+class Body(Protocol):
     """A robot behind its driver. Its parameters are not part of this."""
 
     def reset(self, state: Array, rng: np.random.Generator) -> None:
@@ -19,11 +19,15 @@ class Plant(Protocol):
     def true_state(self) -> Array:
         """Return the state without noise, for scoring."""
 
-    def frame(self, link: str | None) -> tuple[Array, Array, Array, Array]:
-        """Return a link's position, quaternion, velocity and angular velocity in the world, for simulated sensors."""
-
     def step(self, command: Array) -> None:
         """Send a command, and let one control period pass."""
+
+
+class Plant(Body, Protocol):
+    """One in a simulator."""
+
+    def frame(self, link: str | None) -> tuple[Array, Array, Array, Array]:
+        """Return a link's position, quaternion, velocity and angular velocity in the world, for simulated sensors."""
 
     def close(self) -> None:
         """Release the simulator."""

@@ -1,7 +1,8 @@
 """What the learner gives the robot: numbers and a config hash, never code."""
 
 import hashlib
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +43,11 @@ class Version:
     def part(self, name: str) -> dict[str, Array]:
         """Return the arrays that were taught under one name."""
         return {key.removeprefix(f"{name}/"): own for key, own in self.taught.items() if key.startswith(f"{name}/")}
+
+    def with_skill(self, weights: Mapping[str, Array]) -> "Version":
+        """Return it with this policy that commands motion, in place of any other."""
+        kept = {key: own for key, own in self.taught.items() if not key.startswith("skill/")}
+        return replace(self, taught=kept | {f"skill/{name}": own for name, own in weights.items()})
 
     @property
     def probes(self) -> bool:

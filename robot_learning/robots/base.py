@@ -92,6 +92,8 @@ class Robot(ABC):
     """Whether the last command of a stop keeps it still with no more to follow."""
     clearance: "Clearance | None" = None
     """The room around it, if it has a shape."""
+    measured_names: Sequence[str] = ()
+    """Of the measured state, unless that is each coordinate's position and then its velocity."""
     fingerprint = ""
     """Whatever defines the robot and is not in its config."""
 
@@ -110,6 +112,12 @@ class Robot(ABC):
     @property
     def measured_size(self) -> int:
         return self.pose_size + len(self.coordinates)
+
+    @property
+    def state_names(self) -> list[str]:
+        """What each entry of a state is."""
+        measured = [f"{name} {what}" for what in ("position", "velocity") for name in self.coordinates]
+        return [*(self.measured_names or measured), *(f"{name}, after its lag" for name in self.inputs * self.lags)]
 
     @property
     def lags(self) -> bool:

@@ -63,6 +63,7 @@ class Car(Vehicle):
     coordinates, units = ("forward", "left", "yaw"), ("m", "m", "rad")
     inputs = ("drive", "steering")
     pose_size, rate_size = 3, 5
+    measured_names = ("x", "y", "yaw", "x velocity", "y velocity", "yaw rate")
     blocks, positive, most_drive = BLOCKS, POSITIVE, "most_force"
 
     def __init__(self, setup: Setup) -> None:

@@ -72,6 +72,10 @@ class Helicopter(Vehicle):
     units = ("m",) * 3 + ("rad",) * 3
     inputs = ("roll", "pitch", "yaw", "collective")
     pose_size, rate_size, pauses = 7, 10, False
+    measured_names = (
+        *("x", "y", "z", "quaternion x", "quaternion y", "quaternion z", "quaternion w"),
+        *("x velocity", "y velocity", "z velocity", "roll rate", "pitch rate", "yaw rate"),
+    )
     largest_wave = 0.5  # One flight meets few airspeeds, and huge waves that cancel there would not elsewhere.
     blocks, most, least = BLOCKS, np.ones(4), np.full(4, -np.inf)
 

@@ -28,6 +28,11 @@ def _within(rows: Array, bounds: Array | float) -> Array:
     return rows / np.maximum(np.abs(rows) / bounds, 1).max(axis=1, keepdims=True)
 
 
+def _aims(rows: Array, kept: float) -> Array:
+    """Return what each row was aiming at, if the next kept this share of its distance from that."""
+    return rows + np.diff(rows, axis=0, append=rows[-1:]) / (1 - kept)
+
+
 class Pilot(ABC):
     """`bandwidth` [rad/s] is that with which the speed follows the motion."""
 
@@ -39,6 +44,8 @@ class Pilot(ABC):
     """Which entries of a motion stay as they are while it brakes."""
     rolls = False
     """Whether a plan can take it over in motion."""
+    grip = np.inf
+    """The most acceleration that the ground gives [m/s²]."""
 
     @property
     def lag(self) -> float:
@@ -54,9 +61,8 @@ class Pilot(ABC):
         """Return the motions to command in `states`, so as to move as `later` do after `lead` seconds."""
         return self.motion(later)
 
-    def adopt(self, p: Mapping[str, Array] | None) -> None:
+    def adopt(self, p: Mapping[str, Array] | None) -> None:  # noqa: B027
         """Take the learned weights; None until there are any."""
-        self._learned = p
 
     @abstractmethod
     def seize(self, states: Array, changes: Array) -> Array:
@@ -77,6 +83,15 @@ class Pilot(ABC):
     def anchored(self, memory: Array, states: Array) -> Array:
         """Return the memory with whatever it takes from the real robot at each step."""
         return memory
+
+    @abstractmethod
+    def hindsight(self, states: Array, dt: float) -> tuple[Array, Array]:
+        """Return the accelerations along smooth states `dt` apart, and the motions that would have led through them."""
+
+    def _unchased(self, v: Array, dt: float) -> tuple[Array, Array]:
+        """Return the accelerations along these speeds, and what `_chase` must have wanted."""
+        a = np.diff(v, axis=0, prepend=v[:1]) / dt
+        return a, v - _aims(a, np.exp(-4 * self.bandwidth * dt)) * dt / np.expm1(-self.bandwidth * dt)
 
     def _chase(self, v: Array, a: Array, wanted: Array, most: Array | float, dt: float) -> tuple[Array, Array]:
         """Return the next speeds and accelerations. The response is critically damped."""
@@ -101,12 +116,20 @@ class PointPilot(Pilot):
         """Return velocities as motions."""
         return velocities
 
+    def velocities(self, states: Array, motions: Array) -> Array:
+        """Return motions as velocities."""
+        return motions
+
     def motion(self, states: Array) -> Array:
         return self.commanding(states, self.points(states)[1])
 
     def aiming(self, states: Array, later: Array) -> Array:
         now, then = self.points(states)[1], self.points(later)[1]
         return self.commanding(states, now + self.lag / self.lead * (then - now))
+
+    def hindsight(self, states: Array, dt: float) -> tuple[Array, Array]:
+        accelerations, wanted = self._unchased(self.points(states)[1], dt)
+        return accelerations, self.commanding(states, wanted)
 
     def _short_of(self, wanted: Array, poses: Array, lower: Array, upper: Array, braking: Array | float) -> Array:
         """Scale speeds down to those from which the bounds are approached, and not crossed."""
@@ -170,6 +193,9 @@ class CarPilot(Pilot):
         self._robot, self.most = robot, np.array([speed, 0.9 * robot.limits.input[1]])
         self.adopt(None)
 
+    def adopt(self, p: Mapping[str, Array] | None) -> None:
+        self.grip = GRAVITY * max(self.GRIP_SHARE * p["friction"][0] if p else 0.0, self.UNKNOWN_GRIP)
+
     @property
     def lag(self) -> float:
         """That of the steering, with the car's own."""
@@ -186,8 +212,7 @@ class CarPilot(Pilot):
         return np.c_[states[:, :2], states[:, 2] + self._robot.slip(memory[:, 5]), memory[:, 3:]]
 
     def advance(self, memory: Array, motions: Array, dt: float) -> Array:
-        friction = self.GRIP_SHARE * self._learned["friction"][0] if self._learned else 0.0
-        grip, motions = GRAVITY * max(friction, self.UNKNOWN_GRIP), motions.clip(-self.most, self.most)
+        grip, motions = self.grip, motions.clip(-self.most, self.most)
         v, a, curvature = memory[:, 3:4], memory[:, 4:5], memory[:, 5:]
         tightest = grip / (v**2 + 1e-9)
         wanted = np.clip(np.tan(motions[:, 1:]) / self._robot.wheelbase, -tightest, tightest)
@@ -206,6 +231,11 @@ class CarPilot(Pilot):
     def motion(self, states: Array) -> Array:
         speed = np.cos(states[:, 2]) * states[:, 3] + np.sin(states[:, 2]) * states[:, 4]
         return np.c_[speed, np.arctan(self._robot.wheelbase * states[:, 5] * speed / (speed**2 + 0.1))]
+
+    def hindsight(self, states: Array, dt: float) -> tuple[Array, Array]:
+        speed, steering = self.motion(states).T
+        push, wanted = self._unchased(speed, dt)
+        return push[:, None], np.c_[wanted, np.arctan(_aims(np.tan(steering), np.exp(-self.STEERING * dt)))]
 
 
 class HelicopterPilot(PointPilot):
@@ -246,10 +276,15 @@ class HelicopterPilot(PointPilot):
         return robot.posed(pose[:, :3], v[:, :3], a[:, :3], attitudes, rates)
 
     def points(self, states: Array) -> tuple[Array, Array]:
-        return np.c_[states[:, :3], self._robot.yaw(states)], np.c_[states[:, 7:10], states[:, 12]]
+        (x, y, z, w), (p, q, r) = states[:, 3:7].T, states[:, 10:13].T
+        turning = r + (p * (x * z - w * y) + q * (y * z + w * x)) / (z**2 + w**2 + 1e-9)  # Of the heading, when tilted.
+        return np.c_[states[:, :3], self._robot.yaw(states)], np.c_[states[:, 7:10], turning]
 
     def commanding(self, states: Array, velocities: Array) -> Array:
         return self._turned(velocities, -self._robot.yaw(states))
+
+    def velocities(self, states: Array, motions: Array) -> Array:
+        return self._turned(motions, self._robot.yaw(states))
 
 
 def build_pilot(robot: Robot, speed: float) -> Pilot | None:

@@ -24,6 +24,7 @@ LOCK = ".lock"
 FREE_TO_CHANGE = (
     *("learning.episodes", "teaching.rounds", "teaching.scan_topic", "teaching.camera_topic", "teleop.", "ros.", "log"),
     *("robot.urdf", "robot.xacro_arguments", "task.reference"),
+    *("constraints.error", "constraints.acceleration", "constraints.effort"),
 )
 """Keys that may differ on a resume. Of files, the contents count and not the paths."""
 
@@ -35,6 +36,12 @@ def _facts(setup: Setup) -> dict[str, Any]:
     if setup.config.teaching.method == "none":  # What takeovers teach may be turned off and on.
         facts["`teaching.method`"] = "eil"
     return {**facts, "URDF": setup.urdf, "reference": setup.reference}
+
+
+def changed_keys(stored: Setup, setup: Setup) -> list[str]:
+    """Return what differs, of all that a run depends on."""
+    facts = _facts(stored)
+    return [key for key, value in _facts(setup).items() if facts[key] != value]
 
 
 def check_resume(folder: Path, rig: Rig, seed: int | None) -> int:
@@ -50,11 +57,9 @@ def check_resume(folder: Path, rig: Rig, seed: int | None) -> int:
         raise InputError(f"{folder}: is a run of a {run.origin} robot, and this one is {rig.origin}. {remedy}.")
     if seed not in (None, run.seed):
         raise InputError(f"{folder}: was started with seed {run.seed}. {remedy}, or leave the seed out.")
-    if Run.started(folder):
-        stored = _facts(run.rig.setup)
-        if changed := [key for key, value in _facts(rig.setup).items() if stored[key] != value]:
-            problem = f"was started with another {', '.join(changed)}"
-            raise InputError(f"{folder}: {problem}. {remedy}, or resume with {folder / 'config.yaml'}.")
+    if Run.started(folder) and (changed := changed_keys(run.rig.setup, rig.setup)):
+        problem = f"was started with another {', '.join(changed)}"
+        raise InputError(f"{folder}: {problem}. {remedy}, or resume with {folder / 'config.yaml'}.")
     return run.seed
 
 

@@ -38,6 +38,8 @@ NEAR, LARGEST_TURN = 0.5, 0.6
 """How far from a user's path the car may stand [m], and how far turned from any line [rad]."""
 EDGE, RUN_UP = 0.1, 15.0
 """What a bend leaves to the track's edge [m]; and a flying lap's run-up [m]."""
+LEAD = 2.0
+"""A lap is assessed from this far into its course [s], when the car has gathered speed."""
 
 
 class DrivingTask(Task):
@@ -196,8 +198,12 @@ class DrivingTask(Task):
         begin, end = np.searchsorted(travelled, [RUN_UP, RUN_UP + laps * line.length]).tolist()
         return Course(self._rig, states[begin:], end - begin)
 
+    def judged(self, course: Course) -> range:
+        return range(lead := round(LEAD / self._rig.dt), lead + course.last)
+
     def elsewhere(self, rng: np.random.Generator) -> Task:
-        if self._given or "place" in self._rig.config.teaching.sights:  # A place means nothing on another track.
+        config = self._rig.config
+        if self._given or "place" in config.teaching.sights or config.constraints.zone:  # Places are of this track.
             return self
         other = copy.copy(self)
         other._lay(generate_track(rng))

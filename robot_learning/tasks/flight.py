@@ -4,8 +4,9 @@ import numpy as np
 from scipy.interpolate import BPoly, CubicSpline, make_interp_spline
 
 from robot_learning.arrays import Array
+from robot_learning.control.course import Course
 from robot_learning.control.rig import Rig
-from robot_learning.control.task import Task, onward, ramped
+from robot_learning.control.task import LESSON_PACE, Task, onward, ramped
 from robot_learning.errors import InputError
 from robot_learning.records.reference import Reference, Waypoints
 from robot_learning.robots.helicopter import BRAKING, Helicopter
@@ -67,6 +68,10 @@ class FlightTask(Task):
         angles = bearing + 2 * np.pi * task.laps * angles / angles[-1]
         return np.c_[home[:3] - RADIUS * np.c_[np.cos(angles), np.sin(angles), 0 * angles], angles]
 
+    def _path_from(self, state: Array) -> Array:
+        towards = self._robot.home[:2] - state[:2]
+        return self._path(float(np.arctan2(towards[1], towards[0])))
+
     def _states(self, path: Array) -> Array:
         """Return the path's states; the first and the last are exactly at rest."""
         states = self._robot.flight(path[:, :3], path[:, 3], self._rig.dt)
@@ -122,13 +127,22 @@ class FlightTask(Task):
         return Reference(self._states(path), self._rig.dt)
 
     def episode(self, rng: np.random.Generator, rest: Array, probing: bool, weights: Array, pace: float) -> Array:
-        towards = self._robot.home[:2] - rest[:2]
-        path = self._path(float(np.arctan2(towards[1], towards[0])))
-        path = _paced(path, pace)
+        path = _paced(self._path_from(rest), pace)
         if probing and self._funnel:  # Turning as it goes, the helicopter meets the air from every side.
             laps, progress = self._rig.config.task.laps, (path[:, 3] - path[0, 3]) / np.ptp(path[:, 3])
             path[:, 3] -= 2 * np.pi * np.ceil(laps) * progress
         return self._joined(rest, path)
+
+    def course_of(self, states: Array, weights: Array) -> Course:
+        """Nobody was shown the move to its start."""
+        own = self._states(_paced(self._path_from(states[0]), LESSON_PACE))
+        return Course(self._rig, own, len(own) - 1)
+
+    def judged(self, course: Course) -> range:
+        """Of the funnel, that is from a second after it is up to speed until it slows."""
+        speeds = np.linalg.norm(course.states[:, 7:10], axis=1)
+        cruising = np.flatnonzero(speeds >= 0.999 * np.median(speeds[speeds >= 0.9 * speeds.max()]))
+        return range(cruising[0] + round(1 / self._rig.dt), cruising[-1]) if self._funnel else range(course.last)
 
     def following(self, given: Waypoints, origin: Array, weights: Array) -> Array:
         """Poses whose stamps do not rise are flown at the speed of a move to a start."""

@@ -10,6 +10,7 @@ import numpy as np
 from robot_learning.arrays import Array, checked
 from robot_learning.config.loading import load_setup
 from robot_learning.control.design import nominal_version
+from robot_learning.control.loop import Loop
 from robot_learning.control.perception import Perception
 from robot_learning.control.rig import Rig
 from robot_learning.control.scoring import step_costs
@@ -17,7 +18,6 @@ from robot_learning.kernels.kernel import Kernel
 from robot_learning.records.messages import Estimate, Proposal
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
-from robot_learning.workflows.loop import Loop
 from robot_learning.workflows.oracle import oracle_model
 
 PREVIEW = 0.2

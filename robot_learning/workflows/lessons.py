@@ -10,6 +10,7 @@ from robot_learning.control.lesson import Lesson
 from robot_learning.control.rig import Rig
 from robot_learning.control.style import TERMS
 from robot_learning.control.task import Task
+from robot_learning.control.teachers import build_teacher
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Controller
 from robot_learning.records.plant import Plant
@@ -79,7 +80,7 @@ def teaching_figures(run: Run, version: Version, task: Task, episodes: list[Epis
         from robot_learning.simulation.plants import build_plant
 
         with closing(build_plant(rig.setup, rig.robot, run.seed)) as plant:
-            for name in ("taught", "teacher")[: 1 + (rig.config.teaching.teacher != "person")]:
+            for name in ("taught", "teacher")[: 1 + bool(build_teacher(rig, version))]:
                 tries = [try_lesson(rig, task, plant, version, run.seed, i, name == "teacher") for i in range(COURSES)]
                 figures[name] = mean_score(rig, tries)
     elif rounds := [episode for episode in episodes if (episode.streams["controller"] == Controller.TAUGHT).any()]:

@@ -3,6 +3,7 @@
 from robot_learning.arrays import Array
 from robot_learning.control.course import decision_steps
 from robot_learning.control.features import image_features, scan_features
+from robot_learning.control.loop import Loop
 from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
@@ -11,9 +12,9 @@ from robot_learning.records.plant import Plant
 from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.version import Version
 from robot_learning.simulation.surroundings import BEAMS, RANGES, SWEEP, build_surroundings
-from robot_learning.workflows.loop import Loop
 from robot_learning.workflows.scripted.operator import ScriptedOperator
 from robot_learning.workflows.scripted.wishes import draw_wishes
+from robot_learning.workflows.trials import measurer
 
 
 class Rehearsal:
@@ -27,7 +28,7 @@ class Rehearsal:
         self.loop.expert.stay(rest)
         task.style = version.taught.get("style")
         self.recorder = Recorder(rig, self.loop.expert, task, self.loop.guard.stop)
-        self._measure = self.loop.measurer(plant, generator(seed, Stream.SENSORS, 0, number))
+        self._measure = measurer(rig, self.loop, plant, generator(seed, Stream.SENSORS, 0, number))
         self._surroundings = build_surroundings(rig.setup, task.scenery, generator(seed, Stream.SENSORS, 1, number))
         rng, self.operator = generator(seed, Stream.OPERATOR, number), None
         if operator:

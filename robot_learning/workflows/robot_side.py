@@ -7,7 +7,9 @@ import numpy as np
 
 from robot_learning.control.expert import Expert
 from robot_learning.control.following import Following, Goal
+from robot_learning.control.forecast import Forecast
 from robot_learning.control.keeper import Keeper
+from robot_learning.control.lesson import Lesson
 from robot_learning.control.recorder import Recorder
 from robot_learning.control.rig import Rig
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Mark, Request, Step
@@ -34,6 +36,7 @@ class RobotSide:
         self.recorder = Recorder(rig, self.expert, task, halt, patience)
         self.following, self._task = Following(rig, self.expert, task), task
         task.style = self.expert.version.taught.get("style")
+        self.forecast = Forecast(rig)
         self.marks: dict[int, Mark] = {}
         """What the operator has said of this launch's episodes."""
         self.recorder.resume(*self.store.recover())
@@ -87,10 +90,10 @@ class RobotSide:
         """Let the taught policy drive, or return why it may not. One that needs no course goes on until stopped."""
         recorder, version, sights = self.recorder, self.expert.version, self._rig.config.teaching.sights
         if not version.part("skill"):
-            return "no policy has been taught; see `teaching.method`"
+            return "no policy has been taught; see `teaching.method`, or `robot-learning improve`"
         if recorder.activity or self.following.active or not (recorder.last and recorder.last.driven):
             return "the robot is not started and idle"
-        if (mapped := "course" in sights) and (refusal := self._task.refusal(recorder.last.state)):
+        if (mapped := bool({"course", "road"} & {*sights})) and (refusal := self._task.refusal(recorder.last.state)):
             return refusal
         recorder.teach(self._rng, demonstration=False, mapped=mapped)
         return ""
@@ -111,6 +114,10 @@ class RobotSide:
         recorder, recording = self.recorder, not self.recorder.finished
         recorder.hear(step)
         self.following.hear(step)
+        if isinstance(lesson := recorder.activity, Lesson) and lesson.course and step.controller == Controller.TAUGHT:
+            self.forecast.hear(step, lesson.course.rows(lesson.row)[0])
+        else:
+            self.forecast.hear(step)
         if recording:
             self.store.spool(recorder.episode, recorder.end, recorder.steps, recorder.finished)
             if self.store.failure and step.controller != Controller.HOLD:

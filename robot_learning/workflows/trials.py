@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robot_learning.arrays import Array
+from robot_learning.control.loop import Loop, Proposer
 from robot_learning.control.rig import Rig
 from robot_learning.control.scoring import step_costs
+from robot_learning.errors import RunError
 from robot_learning.records.messages import Controller, Step
 from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
-from robot_learning.workflows.loop import Loop, Proposer
 
+FINDING = 1.0
+"""Sensors get this long [s] to find the robot before its first step."""
 Feedback = Callable[[float, Array], Array]
 """A controller, as a function from the time [s] and the measured state to the command."""
 
@@ -62,6 +65,26 @@ def mean_cost(rig: Rig, trial: Trial) -> float:
     return float(np.nan_to_num(costs.mean(), nan=np.inf))
 
 
+def measurer(rig: Rig, loop: Loop, plant: Plant, rng: np.random.Generator) -> Callable[[float], Array]:
+    """Return a function from each step's stamp to the measured state, as the config's sensors tell it."""
+    if not (fusion := loop.guard.fusion):
+        return lambda _: plant.measure()
+    from robot_learning.simulation.sensors import SimulatedSensors
+
+    sensors, waiting = SimulatedSensors(rig.setup, plant, rng), round(FINDING / rig.dt)
+
+    def measure(stamp: float) -> Array:
+        nonlocal waiting
+        for before in range(waiting, -1, -1):
+            *_, state = map(fusion.hear, sensors.read(stamp - before * rig.dt))
+        if state is None:
+            raise RunError("The filter of `perception.sensors` has diverged. Check their noise.")
+        waiting = 0
+        return state
+
+    return measure
+
+
 def run_guarded(
     rig: Rig, plant: Plant, version: Version, trust: float, one: Pass, policy: Proposer | None = None
 ) -> Trial:
@@ -69,7 +92,7 @@ def run_guarded(
     loop, steps = Loop(rig, version, policy), list[Step]()
     (loop.expert.follow if one.settling else loop.engage)(one.target, trust)
 
-    fused = loop.guard.fusion and loop.measurer(plant, copy.deepcopy(one.noise).spawn(1)[0])
+    fused = loop.guard.fusion and measurer(rig, loop, plant, copy.deepcopy(one.noise).spawn(1)[0])
 
     def control(time: float, state: Array) -> Array:
         steps.append(loop.step(time, fused(time) if fused else state))

@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
 from robot_learning.control.skill import inputs_of, new_skill
-from robot_learning.methods.teaching.drill import Drill
+from robot_learning.learning.drill import Drill
 from robot_learning.methods.teaching.shown import Hindsight
 from robot_learning.records.version import Version
 

@@ -5,10 +5,10 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.config.operating import STYLES
 from robot_learning.control.teachers import build_teacher
+from robot_learning.learning.drill import Drill
 from robot_learning.learning.learner import Learner
 from robot_learning.methods.teaching.aggrevate import aggrevate, aggrevated
 from robot_learning.methods.teaching.cloning import clone
-from robot_learning.methods.teaching.drill import Drill
 from robot_learning.methods.teaching.fail import drill_of, fail
 from robot_learning.methods.teaching.inverse import learn_style
 from robot_learning.methods.teaching.shown import Shown, in_hindsight, moves, shown

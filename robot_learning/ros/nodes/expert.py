@@ -95,6 +95,7 @@ class ExpertNode(BaseNode):
             "": side.expert.failure,
             "cannot store ": side.store.failure,
             "fell back: ": keeper.change,
+            "worse than predicted: ": side.forecast.warning,
             "no episode can begin: ": recorder.refusal,
             "the last episode ": recorder.obstacle,
             "not following the reference: ": self._motions.refused,
@@ -108,6 +109,8 @@ class ExpertNode(BaseNode):
         elif lesson or side.following.active:
             doing = "performing" if lesson else "following a reference"
         figures: dict[str, Any] = {"version": keeper.offer.version.number, "grasped_kg": keeper.load}
+        if np.isfinite(predicted := side.forecast.predicted):
+            figures["predicted_error"] = predicted
         for episode, mark in list(side.marks.items())[-1:]:
             figures["marked"] = f"episode {episode}: {mark.name.lower()}"
         return DiagnosticStatus.WARN if warning else DiagnosticStatus.OK, warning or doing, figures

@@ -1,4 +1,4 @@
-"""Write a run's episodes as a bag, its identified inertias and friction as a URDF, or a reference."""
+"""Write a run's episodes as a bag, its identified inertias and friction as a URDF, a reference, or its policy."""
 
 import shutil
 import tempfile
@@ -124,16 +124,30 @@ def _reference(run: Run, number: int | None, say: Callable[[str], None]) -> byte
     return data
 
 
+def _policy(run: Run, say: Callable[[str], None]) -> bytes:
+    from robot_learning.workflows.logs.shipping import NO_GUARD, layout, onnx_policy
+
+    if not (version := run.version()).number:
+        raise InputError(f"{run.folder}: nothing is learned yet. Run an episode, or import a log.")
+    data = onnx_policy(run.rig, version)
+    parts = ", ".join(f"{part['name']} from {part['first']}" for part in layout(run.rig))
+    say(f"Version {version.number}'s tracking policy. The observation is: {parts}; its metadata says more.\n{NO_GUARD}")
+    return data
+
+
 def export(run: Run, output: Path, episode: int | None = None, say: Callable[[str], None] = lambda _: None) -> None:
-    """Write a URDF, a reference or a bag's folder, as the suffix of `output` says. Nothing is overwritten."""
+    """Write what the suffix of `output` says; with none, a bag's folder. Nothing is overwritten."""
     if output.exists():
         raise InputError(f"{output}: exists. Remove it, or choose another name.")
-    if (suffix := output.suffix.lower()) not in (".urdf", ".csv", ""):
-        raise InputError(f"{output}: `export` writes NAME.urdf, NAME.csv, or a bag into a folder with no suffix.")
+    if (suffix := output.suffix.lower()) not in (".onnx", ".urdf", ".csv", ""):
+        raise InputError(f"{output}: `export` writes NAME.onnx, NAME.urdf, NAME.csv, or a bag into a folder NAME.")
     if episode and suffix != ".csv":
         raise InputError(f"{output}: --episode is for a reference. End the name in .csv, or leave it out.")
     if suffix:
-        data = _identified_urdf(run) if suffix == ".urdf" else _reference(run, episode, say)
+        if suffix == ".csv":
+            data = _reference(run, episode, say)
+        else:
+            data = _identified_urdf(run) if suffix == ".urdf" else _policy(run, say)
         output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, data)
         return

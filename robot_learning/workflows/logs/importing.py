@@ -41,10 +41,17 @@ def _with_states(rig: Rig, log: Log, episode: Episode) -> Episode:
     return replace(fused, liveliness=liveliness(rig, fused.streams["state"]))
 
 
-def _refit(run: RunWriter, again: bool) -> Update:
+def check_takes_logs(rig: Rig) -> None:
+    if rig.config.learning.method in ("local_dpi", "robust_dpi", "daclyf"):
+        raise rig.setup.error("learning.method", "fits no model of ours, so it has no use for logs. Use `dpi`.")
+
+
+def refit(run: RunWriter, again: bool = False, setbacks: int = 0) -> Update:
+    """Learn from the pending episodes, or with none the last `again`. `setbacks` are rollbacks in an earlier run."""
     from robot_learning.methods.build import build_learner
 
     learner = build_learner(run)
+    learner.last = replace(learner.last, setbacks=learner.last.setbacks + setbacks)
     update = learner.reconsider() if again and not learner.pending else learner.last
     while learner.pending:
         update = learner.update()
@@ -56,8 +63,7 @@ def import_logs(
 ) -> Update:
     """Return the decision after the logs. All are read and checked before the run is touched."""
     rig = Rig(setup, Run(folder).origin if (folder / "run.json").exists() else "real")
-    if rig.config.learning.method in ("local_dpi", "robust_dpi", "daclyf"):
-        raise setup.error("learning.method", "fits no model of ours, so it has no use for logs. Use `dpi`.")
+    check_takes_logs(rig)
     build_task(rig)
     check_resume(folder, rig, None)
     if demonstration and rig.config.teaching.sensors:
@@ -90,7 +96,7 @@ def import_logs(
             added = f"{seconds:.1f} s as episode {first}" + f" to {number}" * (number > first)
             say("; ".join([f"{log.path}: {added if seconds else 'already in the run'}", *log.notes]) + ".")
         del log
-        return _refit(run, again=False)
+        return refit(run)
 
 
 def select_episodes(
@@ -118,4 +124,4 @@ def select_episodes(
         run.exclude((run.excluded | set(exclude)) - set(include))
         if good or bad or pairs or unmark:
             run.set_opinions(run.opinions.changed(good, bad, pairs, unmark))
-        return _refit(run, again=True)
+        return refit(run, again=True)

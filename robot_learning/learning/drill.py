@@ -71,6 +71,11 @@ class Drill:
         )
         return other
 
+    @property
+    def unfinished(self) -> np.ndarray:
+        """Which have yet to reach the end of their course."""
+        return self.rows % STRIDE < self._lengths[self.rows // STRIDE]
+
     def observe(self) -> Array:
         return observe(self._rig, self.course, self.states, self.rows)
 

@@ -1,9 +1,6 @@
-"""The robot's nodes wired together in one process, around a simulated plant."""
+"""The robot's nodes wired together in one process."""
 
-from collections.abc import Callable
 from typing import Protocol
-
-import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.expert import Expert
@@ -13,12 +10,8 @@ from robot_learning.control.published import build_policy
 from robot_learning.control.rig import Rig
 from robot_learning.errors import RunError
 from robot_learning.records.messages import Estimate, Law, Proposal, Step
-from robot_learning.records.plant import Plant
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
-
-FINDING = 1.0
-"""Sensors get this long [s] to find the robot before its first step."""
 
 
 class Proposer(Protocol):
@@ -46,29 +39,6 @@ class Loop:
         """Start the guard a step before `target`, at its start, since the first command is always the guard's own."""
         self.step(target.start - self._rig.dt, target.states[0])
         self.expert.follow(target, trust)
-
-    def measurer(self, plant: Plant, rng: np.random.Generator) -> Callable[[float], Array]:
-        """Return a function from each step's stamp to the measured state, as the config's sensors tell it."""
-        if not (fusion := self.guard.fusion):
-            return lambda _: plant.measure()
-        from robot_learning.simulation.sensors import SimulatedSensors
-
-        sensors, dt, waiting = (
-            SimulatedSensors(self._rig.setup, plant, rng),
-            self._rig.dt,
-            round(FINDING / self._rig.dt),
-        )
-
-        def measure(stamp: float) -> Array:
-            nonlocal waiting
-            for before in range(waiting, -1, -1):
-                *_, state = map(fusion.hear, sensors.read(stamp - before * dt))
-            if state is None:
-                raise RunError("The filter of `perception.sensors` has diverged. Check their noise.")
-            waiting = 0
-            return state
-
-        return measure
 
     def sense(self, stamp: float, state: Array) -> Estimate:
         """Take a measurement as far as the policy, and return what that gets."""

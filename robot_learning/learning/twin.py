@@ -1,0 +1,54 @@
+"""The learned model as a plant, on which a policy is tried behind the real perception, expert and guard."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from robot_learning.arrays import Array
+from robot_learning.control.rig import Rig
+from robot_learning.errors import InputError
+from robot_learning.learning.regression import Regression
+from robot_learning.records.episode import Episode
+from robot_learning.records.version import Version
+
+SMOOTHING = 0.1
+"""Of the model's misses [s]. What is quicker is the sensors' noise."""
+
+
+class Twin:
+    """It has the version's weights and delay, the episodes' sensor noise, and what the model missed in them.
+
+    Those misses, as of gusts, are played again from a place that `reset` draws.
+    """
+
+    def __init__(self, rig: Rig, version: Version, episodes: Sequence[Episode]) -> None:
+        self._rig, weights, data = rig, rig.model(version).weights, Regression(rig, episodes)
+        if not data.sensing:
+            raise InputError("The run has too little motion to tell the sensors' noise from. Add an episode or a log.")
+        n, lagged = len(rig.robot.coordinates), np.zeros(rig.robot.rate_size - len(rig.robot.coordinates))
+        self._noise = np.r_[data.sensing.pose_noise, data.sensing.rate_noise, lagged]
+        self._misses = gaussian_filter1d(data.misses(weights, version.delay, whole=True), SMOOTHING / rig.dt, axis=0)
+        self._misses[:, :n] = self._misses[:, 2 * n :] = 0
+        timing = np.array([rig.dt, 0.5, 1.0])
+        self._step = rig.dynamics.narrow_step.bind(np.zeros(rig.dynamics.context_size), timing, weights)
+        self._retract, self._late = rig.dynamics.retract.bind(), version.delay / rig.dt
+
+    def reset(self, state: Array, rng: np.random.Generator) -> None:
+        self._state, self._rng, self._sent = state, rng, list[Array]()
+        self._first = int(rng.integers(len(self._misses)))
+
+    def true_state(self) -> Array:
+        return self._state
+
+    def measure(self) -> Array:
+        (state,) = self._retract(self._state, self._noise * self._rng.standard_normal(len(self._noise)))
+        return state[: self._rig.robot.measured_size].copy()
+
+    def step(self, command: Array) -> None:
+        self._sent.append(command)
+        newest, part = len(self._sent) - 1 - int(self._late), self._late % 1
+        if newest > 0:
+            (state,) = self._step(self._state, part * self._sent[newest - 1] + (1 - part) * self._sent[newest])
+            miss = self._misses[(self._first + len(self._sent)) % len(self._misses)]
+            self._state = self._retract(state, miss)[0].copy()
