@@ -1,9 +1,9 @@
-"""Judging and improving policies from logs of scripted drivers, and starting from earlier runs. Name parts to run those."""
+"""Judging and improving policies from scripted drivers' logs, and starting from earlier runs."""
 
 import itertools
 import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from robot_learning.records.version import Version
 from robot_learning.runs.run import Run
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
+from robot_learning.tasks.flight import random_path
 from robot_learning.tasks.track import Track
 from robot_learning.workflows.evaluate import score, unseen_passes
 from robot_learning.workflows.improve import best_program, build_assessor, improve
@@ -37,6 +38,7 @@ from robot_learning.workflows.train import train
 from robot_learning.workflows.trials import Pass, run_guarded
 
 LIMITS, TRACKS, KNOTS, NEAR = {"error": 0.1, "acceleration": 1.6}, 5, 120, 1.1
+KINDS = ("arm", "helicopter", "car")
 MEASURES = ("cost", "error", "acceleration", "effort", "time")
 
 
@@ -54,7 +56,7 @@ def evaluation(kind: str, seed: int) -> Figures:
         rig, assessor = run.rig, build_assessor(run, run.rig)
     with closing(build_plant(rig.setup, rig.robot, seed)) as plant:
         teachers = [FunctionTeacher(rig, "", own) for own in POLICIES[kind]]
-        truths = [truth(rig, plant, assessor.version, own, 1 + 2 * (kind != "car")) for own in teachers]
+        truths = [truth(rig, plant, assessor.version, own, 1 + (kind != "car")) for own in teachers]
     found = [(assessor.teacher(own).intervals, true) for own, true in zip(teachers, truths, strict=True) if true]
     figures = {"policies that finish": len(found)}
     for source in ("logs", "model"):
@@ -89,11 +91,15 @@ def _optimal_lap(track: Track, error: float, acceleration: float) -> tuple[Track
     return Track.through(found.value(points), track.widths[at]), np.c_[found.value(times) * speeds, speeds]
 
 
-def online(seed: int) -> Figures:
-    """The policy that `train` learns on the robot tracks the best lap that the limits allow."""
-    with trained(rig := rig_of("car"), seed) as run:
-        version, task = run.version(), build_task(rig)
-    line, steps = _optimal_lap(task.track, *LIMITS.values())
+def online(rig: Rig, version: Version, seed: int, steady: bool) -> Figures:
+    """The policy that `train` learned on the robot tracks the best lap that the limits allow.
+
+    If `steady`, that is of those that its task can ask for: the centre line, at one speed.
+    """
+    line, steps = _optimal_lap((task := build_task(rig)).track, *LIMITS.values())
+    if steady:
+        speed = np.sqrt(LIMITS["acceleration"] / np.sqrt(np.mean(task.track.curvatures**2)))
+        line, steps = task.track, np.tile([task.track.length / KNOTS, speed], (KNOTS, 1))
     middles, distances = np.cumsum(steps[:, 0]) - steps[:, 0] / 2, np.linspace(0, 2 * line.length, 2 * len(line.points))
     speeds = CubicSpline(np.r_[middles, middles[0] + line.length], steps[[*range(KNOTS), 0], 1], bc_type="periodic")
     ramps = np.sqrt(3 * np.minimum(distances, distances[-1] - distances))
@@ -114,10 +120,12 @@ def constrained(seed: int) -> Figures:
         improve(run, rig := run.rig, program=False)
         seconds, measures = time.perf_counter() - began, build_assessor(run, rig).experience.measures
         with closing(build_plant(rig.setup, rig.robot, seed)) as plant:
-            laps = {"ours": truth(rig, plant, run.version(), count=2), "online": online(seed)}
+            laps = {"ours": truth(rig, plant, run.version(), count=2)}
+    with trained(rig_of("car"), seed) as run:
+        laps |= {who: online(run.rig, run.version(), seed, who == "online") for who in ("online", "best lap")}
     laps["driver"] = {name: float(reported(name, own.mean())) for name, own in measures.items()}
     figures = {f"{who}: {name}": own[name] for name in ("time", *LIMITS) for who, own in laps.items()}
-    ratios = {f"time: ours / {who}": laps["ours"]["time"] / laps[who]["time"] for who in ("driver", "online")}
+    ratios = {f"time: ours / {who}": laps["ours"]["time"] / laps[who]["time"] for who in list(laps)[1:]}
     return figures | ratios | {"learning [s]": seconds}
 
 
@@ -143,42 +151,46 @@ def program(seed: int) -> Figures:
     }
 
 
-NEW_TASKS = {
-    "arm": lambda: (
-        rig_of("arm").following(path := Path(__file__).with_name("sweep.csv"), path.read_bytes()),
-        rig_of("arm"),
-    ),
-    "helicopter": lambda: (rig_of("helicopter", task={"kind": "hover"}), rig_of("helicopter")),
-    "car": lambda: (rig_of("car"), rig_of("car", task={"track": 7})),
-}
-
-
-def _curve(run: Run, seed: int, passes: list[Pass]) -> list[tuple[float, float]]:
-    """Return the robot time and the policy's error, for each version in force."""
-    rig, curve = run.rig, []
-    with closing(build_plant(rig.setup, rig.robot, seed)) as plant:
-        for update in run.updates:
-            trials = [run_guarded(rig, plant, run.version(update.version), 1.0, one) for one in passes]
-            curve.append((sum(robot_seconds(rig, run.driven(update.episode))), score(rig, trials)["rms_error"]))
-    return curve
+def _new_task(kind: str, seed: int) -> Rig:
+    """Return the arm's sweep, a random path to fly, or another track."""
+    if kind == "car":
+        return rig_of(kind, task={"track": seed})
+    rig, path = rig_of(kind), Path(__file__).with_name("sweep.csv")
+    if kind == "arm":
+        return rig.following(path, path.read_bytes())
+    poses = random_path(np.random.default_rng(seed), np.r_[rig.robot.home[:3], 0], 15.0, rig.dt)
+    rows = [",".join(map(str, [k * rig.dt, *pose])) for k, pose in enumerate(poses)]
+    return rig.following(Path("path.csv"), "\n".join(["time,x,y,z,yaw", *rows]).encode())
 
 
 def earlier(seed: int) -> Figures:
-    """The robot time until the policy's error is within a tenth of the last that it has from scratch."""
+    """The robot time until the policy's error on a new task is within a tenth of the last that it has from scratch."""
     figures = {}
-    for name, tasks in NEW_TASKS.items():
-        old, new = tasks()
-        with trained(old, seed) as first, trained(new, seed) as scratch, tempfile.TemporaryDirectory() as folder:
-            inherit(new.setup, first, Path(folder), same=True)
-            for _ in train(new, Path(folder), episodes=2):
-                pass
-            passes = unseen_passes(build_task(new), seed, scratch.model, scratch.model)[:1]
-            curves = {"from scratch": _curve(scratch, seed, passes), "inherited": _curve(Run(folder), seed, passes)}
-        aim = NEAR * curves["from scratch"][-1][1]
-        times = {how: next((time for time, error in own if error <= aim), np.inf) for how, own in curves.items()}
-        figures |= {f"{name}, {how} [s]": own for how, own in times.items()}
-        figures[f"{name}: inherited / from scratch"] = times["inherited"] / times["from scratch"]
+    for kind in KINDS:
+        rig, times = _new_task(kind, seed), {}
+        with ExitStack() as stack:
+            old, scratch = (stack.enter_context(trained(own, seed)) for own in (rig_of(kind), rig))
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            plant = stack.enter_context(closing(build_plant(rig.setup, rig.robot, seed)))
+            (one, *_), first = (
+                unseen_passes(build_task(rig), seed, scratch.model, scratch.model),
+                inherit(rig.setup, old, folder, True),
+            )
+            error = partial(_error, rig, plant, one)
+            aim, later = NEAR * error(scratch.version()), stack.enter_context(closing(train(rig, folder)))
+            for how, run, updates in (
+                ("from scratch", scratch, scratch.updates),
+                ("inherited", Run(folder), itertools.chain([first], (update for _, update in later))),
+            ):
+                last = next((own.episode for own in updates if error(run.version(own.version)) <= aim), 0)
+                times[how] = sum(robot_seconds(rig, run.driven(last))) if last else np.inf
+        figures |= {f"{kind}, {how} [s]": own for how, own in times.items()}
+        figures[f"{kind}: inherited / from scratch"] = times["inherited"] / times["from scratch"]
     return figures
+
+
+def _error(rig: Rig, plant: Any, one: Pass, version: Version) -> float:
+    return score(rig, [run_guarded(rig, plant, version, 1.0, one)])["rms_error"]
 
 
 PARTS = {kind: partial(evaluation, kind) for kind in POLICIES} | {
@@ -189,9 +201,10 @@ TARGETS = {
     **{f"{source}: median error of {name}": ("≤", 0.1) for source in ("logs", "model") for name in MEASURES},
     **{f"{source}: intervals that cover": ("≥", 0.9) for source in ("logs", "model")},
     **{f"ours: {name}": ("≤", limit) for name, limit in LIMITS.items()},
-    **{f"{name}: inherited / from scratch": ("≤", 0.5) for name in NEW_TASKS},
+    **{f"{name}: inherited / from scratch": ("≤", 0.5) for name in KINDS},
     "time: ours / driver": ("≤", 1),
     "time: ours / online": ("≤", 1.05),
+    "time: ours / best lap": ("≤", 1.05),
     "learning [s]": ("≤", 180),
     "finished, of 20": ("≥", 20),
     "time saved on the starting program": ("≥", 0.15),

@@ -149,15 +149,15 @@ class Assessor:
             return ""
         if not value.worth * e.seconds >= LEAST_WORTH:
             return f"they do not cover what it would do; for it they are worth {value.worth * e.seconds:.2g} s"
-        means = dict(zip(e.measures, value.means, strict=True))
-        return "it would be too far from what they show" * any(own <= 0 for n, own in means.items() if n != "zone")
+        highs = zip(e.measures, value.means + NORMAL * value.deviations, strict=True)
+        return "it would be too far from what they show" * any(own <= 0 for name, own in highs if name != "zone")
 
     def tryouts(self, version: Version, steered: bool, teacher: Teacher | None, count: int) -> list[Tried] | None:
         """Return passes in the model; None if the guard stopped one."""
         tried = []
         for i in range(count):
             one = Tryout(self.rig, self.task, self._twin, version, np.random.default_rng([self._seed, i]))
-            if not (own := one.steering(teacher) if steered else one.tracking()):
+            if not (own := one.steering(teacher) if steered else one.tracking(self.rig.model(self.version).weights)):
                 return None
             tried.append(own)
         return tried
@@ -183,7 +183,7 @@ class Assessor:
         return replace(own, intervals={"logs": {row[0]: interval("logs", *row) for row in rows}} | own.intervals)
 
     def tracking(self, version: Version) -> Assessment:
-        """Judge a version's tracking policy."""
+        """Judge a version's tracking policy. Every version gets the same passes."""
         return self._assess(version, None)
 
     def taught(self, weights: Mapping[str, Array]) -> Assessment:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
+from scipy.ndimage import gaussian_filter1d
 
 from robot_learning.arrays import Array
 from robot_learning.control.monitor import STILL
@@ -180,12 +181,20 @@ class Regression:
         error, slopes, doubt, inputs = (np.vstack(part) for part in zip(*parts, strict=True))
         return Rows(error, slopes, 1 / np.hypot(1, DOUBT_WEIGHT * doubt), inputs)
 
-    def misses(self, weights: Array, delay: float, whole: bool = False) -> Array:
-        """Return each measured state ⊖ its prediction from the one before: in the newest episode, or in all."""
-        return np.vstack([self._misses(piece, weights, delay) for piece in self._pieces[: None if whole else 1]])
+    def forces(self, weights: Array, delay: float, width: float) -> Array:
+        """Return the force that the model lacked at each step, smoothed over `width` seconds."""
+        rig, forces = self._rig, []
+        for piece in self._pieces:
+            states, applied, periods = self._motion(piece, weights, delay)
+            inputs = np.c_[applied, np.sign(states[1:] + states[:-1])[:, rig.robot.pose_size :]]
+            own = rig.dynamics.balance(states[:-1], states[1:], inputs, periods[:, None], weights)[0]
+            own = own[~breaks(rig, piece.stamps[piece.first :], states), : len(rig.robot.coordinates)]
+            forces.append(gaussian_filter1d(own, width / rig.dt, axis=0))
+        return np.vstack(forces)
 
-    def _misses(self, piece: _Piece, weights: Array, delay: float) -> Array:
-        rig = self._rig
+    def misses(self, weights: Array, delay: float) -> Array:
+        """Return each measured state ⊖ its prediction from the one before, in the newest episode."""
+        rig, piece = self._rig, self._pieces[0]
         states, applied, periods = self._motion(piece, weights, delay)
         sliding = applied_commands(piece.stamps, piece.sliding, piece.stamps[piece.first :], delay + self._lag)
         context = np.hstack([np.tile(rig.calm, (len(sliding), 1)), sliding])

@@ -48,9 +48,9 @@ class Tryout:
     def _streams(self, first: int) -> tuple[Array, Array]:
         return np.array([step.state for step in self._steps[first:]]), np.array([s.sent for s in self._steps[first:]])
 
-    def tracking(self) -> Tried | None:
-        """The tracking policy, alone."""
-        rig, target = self._rig, self._task.draw(self._rng, self._weights)
+    def tracking(self, weights: Array) -> Tried | None:
+        """The tracking policy alone, on a pass that is paced by these weights."""
+        rig, target = self._rig, self._task.draw(self._rng, weights)
         self._plant.reset(target.states[0], self._rng)
         settling = round(self._task.settling / rig.dt)
         (self._loop.expert.follow if settling else self._loop.engage)(Reference(target.states, rig.dt), 1.0)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from robot_learning.arrays import Array
 from robot_learning.control.rig import Rig
@@ -13,13 +12,13 @@ from robot_learning.records.episode import Episode
 from robot_learning.records.version import Version
 
 SMOOTHING = 0.1
-"""Of the model's misses [s]. What is quicker is the sensors' noise."""
+"""Of the forces [s]. What is quicker is the sensors' noise."""
 
 
 class Twin:
-    """It has the version's weights and delay, the episodes' sensor noise, and what the model missed in them.
+    """It has the version's weights and delay, the episodes' sensor noise, and the forces that the model lacked in them.
 
-    Those misses, as of gusts, are played again from a place that `reset` draws.
+    Those forces, as of gusts, are played again from a place that `reset` draws.
     """
 
     def __init__(self, rig: Rig, version: Version, episodes: Sequence[Episode]) -> None:
@@ -28,15 +27,15 @@ class Twin:
             raise InputError("The run has too little motion to tell the sensors' noise from. Add an episode or a log.")
         n, lagged = len(rig.robot.coordinates), np.zeros(rig.robot.rate_size - len(rig.robot.coordinates))
         self._noise = np.r_[data.sensing.pose_noise, data.sensing.rate_noise, lagged]
-        self._misses = gaussian_filter1d(data.misses(weights, version.delay, whole=True), SMOOTHING / rig.dt, axis=0)
-        self._misses[:, :n] = self._misses[:, 2 * n :] = 0
-        timing = np.array([rig.dt, 0.5, 1.0])
-        self._step = rig.dynamics.narrow_step.bind(np.zeros(rig.dynamics.context_size), timing, weights)
+        self._forces = np.pad(
+            data.forces(weights, version.delay, SMOOTHING), ((0, 0), (0, 3 * rig.robot.rate_size - n))
+        )
+        self._step = rig.dynamics.narrow_step.bind(np.array([rig.dt, 0.5, 1.0]), weights)
         self._retract, self._late = rig.dynamics.retract.bind(), version.delay / rig.dt
 
     def reset(self, state: Array, rng: np.random.Generator) -> None:
         self._state, self._rng, self._sent = state, rng, list[Array]()
-        self._first = int(rng.integers(len(self._misses)))
+        self._first = int(rng.integers(len(self._forces)))
 
     def true_state(self) -> Array:
         return self._state
@@ -49,6 +48,6 @@ class Twin:
         self._sent.append(command)
         newest, part = len(self._sent) - 1 - int(self._late), self._late % 1
         if newest > 0:
-            (state,) = self._step(self._state, part * self._sent[newest - 1] + (1 - part) * self._sent[newest])
-            miss = self._misses[(self._first + len(self._sent)) % len(self._misses)]
-            self._state = self._retract(state, miss)[0].copy()
+            acting = part * self._sent[newest - 1] + (1 - part) * self._sent[newest]
+            force = self._forces[(self._first + newest) % len(self._forces)]
+            self._state = self._step(self._state, acting, force)[0].copy()

@@ -19,7 +19,7 @@ from robot_learning.methods.offline.game import play
 
 HORIZON, ITERATIONS = 3.0, 200
 """The discount's time [s]."""
-RATES, FIRST_PRICE, BOUND = np.geomspace(0.35, 0.2, 24), 0.3, 300.0
+ROUNDS, FIRST_PRICE, BOUND = 24, 0.3, 300.0
 """Of the game. At a price of 1, being at a limit costs as much as the driver's pace earns."""
 AIM = 0.01
 """It aims this share inside each limit."""
@@ -98,8 +98,9 @@ def constrained_policies(assessor: Assessor) -> Iterator[tuple[Mapping[str, Arra
         if tried:
             highs |= {n: min(highs[n], interval("model", n, tried[0].means[n]).high) for n in limits if n != "zone"}
         excess = np.log([max(own, 1e-9) / limits[name] for name, own in as_means(highs).items()]) + AIM
-        if not (covered and tried):
-            return excess, {}
+        if not (covered and tried):  # With no number, all that is known is which way it has left the logs.
+            way = np.sign(np.mean(e.answers(taught_driver(rig, policy))[0][:, 0] - e.actions[:, 0]))
+            return np.where(np.isfinite(excess), excess, way), {}
         return excess, highs | {"time": logs["time"].value, "zone": tried[0].means.get("zone", 0.0)}
 
-    return (own for own in play(respond, evaluate, np.full(len(limits), FIRST_PRICE), BOUND, RATES) if own[1])
+    return (own for own in play(respond, evaluate, np.full(len(limits), FIRST_PRICE), BOUND, ROUNDS) if own[1])

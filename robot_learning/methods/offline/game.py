@@ -15,20 +15,28 @@ from robot_learning.arrays import Array
 
 P = TypeVar("P")
 F = TypeVar("F")
+SETTLED = 0.004
+"""The game is over when every constraint is met this nearly."""
+RATE, FASTEST, FASTER, SLOWER = 0.25, 1.5, 1.25, 0.5
+"""A price's rate grows while it moves one way, and falls when it turns."""
 
 
 def play(
-    respond: Callable[[Array], P], evaluate: Callable[[P], tuple[Array, F]], prices: Array, bound: float, rates: Array
+    respond: Callable[[Array], P], evaluate: Callable[[P], tuple[Array, F]], prices: Array, bound: float, rounds: int
 ) -> Iterator[tuple[P, F]]:
-    """Yield a policy with its figures for each of `rates`. The prices begin as given, and sum to less than `bound`.
+    """Yield each round's policy with its figures. The prices begin as given, and sum to less than `bound`.
 
     `evaluate` gives by how much a policy breaks each constraint, in units such that 1 is much, and then its figures.
     """
-    scores = np.log(np.r_[prices, bound - prices.sum()])
-    for rate in rates:
+    scores, rates, before = np.log(np.r_[prices, bound - prices.sum()]), np.full(len(prices), RATE), 0 * prices
+    for _ in range(rounds):
         excess, figures = evaluate(policy := respond(bound * scipy.special.softmax(scores)[:-1]))
         yield policy, figures
-        scores[:-1] += rate * excess.clip(-1, 1)
+        excess = excess.clip(-1, 1)
+        if np.abs(excess).max() < SETTLED:
+            return
+        rates = np.minimum(rates * np.where(excess * before < 0, SLOWER, FASTER), FASTEST)
+        scores[:-1], before = scores[:-1] + rates * excess, excess
 
 
 def best_mixture(costs: Array, excesses: Array) -> Array | None:

@@ -29,9 +29,9 @@ LIFTS, ITERATIONS, CARS, STEPS, HELD = 10, 4, 96, 40, 3
 """A lift has so many natural-gradient steps, each on so many cars, for so many draws of noise of so many decisions."""
 SPREAD, STEP, HORIZON, TRACE = np.array([0.25, 0.03]), 0.35, 2.0, 0.8
 """Of the noise [m/s, rad]; a step's RMS change over that; the discount's time [s]; and the critic's λ."""
-GRIP, STOP = 0.8, 0.5
+GRIP, STOP = 0.9, 0.75
 """The cost rises steeply beyond this share of the pilot's grip, and of `control.abort_error` at the end of a stop."""
-OFFSET_WEIGHT, STAY, DIGITS = 0.3, 0.003, 3
+OFFSET_WEIGHT, STAY, DIGITS = 0.1, 0.003, 3
 """The cost of an offset of `constraints.error`, or a tube; a projection's pull to the old gains; what is printed."""
 MOST = np.array([np.inf, 0, np.inf, -0.15, 0, -0.2])
 """Of a branch's gains. Whatever one track allows, a program is no faster in a sharper bend, and steers back."""

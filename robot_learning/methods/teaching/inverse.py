@@ -3,8 +3,7 @@
 With the learned model cancelling its dynamics, each coordinate is a double integrator, so the expected sums of
 e², v² and a² under any weights follow from a Riccati and a Lyapunov equation, with no sampling.
 
-- Apprenticeship learning (Abbeel and Ng, 2004) is the projection algorithm, kept to positive weights. It aims a
-  little beyond the demonstrations, or it would stop at the first cost that matches an unsteady hand. Of its
+- Apprenticeship learning (Abbeel and Ng, 2004) is the projection algorithm, kept to positive weights. Of its
   iterates it returns the one whose worst sum is least against the demonstrations', since a mixture has no weights.
 - Maximum entropy (Ziebart, Maas, Bagnell and Dey, 2008) finds the weights whose soft-optimal policy,
   a ~ N(−K·x, Q_aa⁻¹), has the demonstrations' sums. That is where the likelihood's gradient is zero.
@@ -23,8 +22,8 @@ from robot_learning.control.style import TERMS, USUAL_STYLE
 PERIOD = 0.08
 """Moves are sampled this far apart [s]; finer differences would be mostly noise."""
 A, B = np.array([[1, PERIOD], [0, 1]]), np.array([[PERIOD**2 / 2], [PERIOD]])
-ROUNDS, LEAST, BEYOND = 60, 1e-3, 0.97
-"""Of the projection; its least weight over the greatest; and its aim, as a share of the best sums so far."""
+ROUNDS, LEAST = 40, 1e-3
+"""Of the projection, and its least weight over the greatest."""
 
 
 def _sums(weights: Array, starts: Array, steps: int = 0) -> Array:
@@ -39,16 +38,15 @@ def _apprentice(shown: Array, starts: Array) -> Array:
     def sums(weights: Array) -> Array:
         return _sums(weights / shown, starts) / shown
 
-    best = np.ones(len(TERMS))
-    least = (nearest := sums(best)).max()
+    tried = [np.ones(len(TERMS))]
+    nearest = sums(tried[0])
     for _ in range(ROUNDS):
-        excess = nearest - BEYOND * min(least, nearest.max())
-        weights = np.maximum(excess / excess.max(), LEAST)
-        if (own := sums(weights)).max() < least:
-            best, least = weights, own.max()
-        step = own - nearest
+        if not (excess := nearest - 1).max() > 1e-6:
+            break
+        tried.append(np.maximum(excess / excess.max(), LEAST))
+        step = sums(tried[-1]) - nearest
         nearest = nearest + step * np.clip(-excess @ step / (step @ step + 1e-30), 0, 1)
-    return best / shown
+    return min(tried, key=lambda weights: sums(weights).max()) / shown
 
 
 def _most_entropy(shown: Array, starts: Array, steps: int) -> Array:
