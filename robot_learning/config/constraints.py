@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from robot_learning.config.fields import NonNegative, Number, Positive, Section
+from robot_learning.config.fields import Number, Positive, Section
 from robot_learning.config.operating import PILOTED
 
 
@@ -19,7 +19,6 @@ class Zone(Section):
         min_length=2, max_length=3, description="x and y, and z unless that is 0 [m]."
     )
     radius: Positive = Field(description="[m]")
-    share: NonNegative = Field(default=0.0, le=1, description="The share of the time that may be spent inside.")
 
 
 class ConstraintsSection(Section):
@@ -34,6 +33,6 @@ class ConstraintsSection(Section):
 
     @property
     def limits(self) -> dict[str, float]:
-        """Those that are named, by the name of their measure."""
-        named = self.model_dump() | {"zone": self.zone.share if self.zone else None}
+        """Those that are named, by the name of their measure. A zone's is the share of the time inside."""
+        named = self.model_dump() | {"zone": 0.0 if self.zone else None}
         return {name: limit for name, limit in named.items() if limit is not None}

@@ -8,9 +8,9 @@ from robot_learning.control.rig import Rig
 
 AHEAD = np.array([0.0, 0.5, 1.0, 2.0, 3.0, 4.5])
 """[m]"""
-OFFSET, HEADING, BENDS = 0, 1, slice(2, 2 + len(AHEAD))
+OFFSET, HEADING, BENDS, NEARNESS = 0, 1, slice(2, 2 + len(AHEAD)), 2 + 2 * len(AHEAD)
 """Of a view. The bends' squares follow, then the nearness of each of those places to the zone."""
-ZONE_REACH = 0.6
+ZONE_REACH = 1.0
 """[m]"""
 
 

@@ -36,6 +36,9 @@ APPROXIMATION = {
     "model": {"cost": 0.3, "error": 0.3, "time": 0.012, "acceleration": 0.05, "effort": 0.1, "zone": 0.3},
 }
 """Each interval is widened by this share of its mean of steps, for what more data of the same kind would not mend."""
+NOISY = {"error": 0.5, "cost": 0.25}
+"""The tracking policy errs by less than the sensors' noise, which leaks into the twin's forces. The truth may be this
+share of the estimate."""
 
 
 class Interval(NamedTuple):
@@ -118,13 +121,13 @@ class Assessor:
         first, second = (np.c_[x, (z - centre) @ basis] for x, z in zip(self.scenery, (now, then), strict=True))
         return quadratic(first)[:, 1:], quadratic(second)[:, 1:]
 
-    def from_logs(self, driver: Driver, shortfall: Array, measures: Mapping[str, Array] | None = None) -> Value:
+    def from_logs(self, driver: Driver, shortfall: Array) -> Value:
         """Return the value of each of the experience's measures, if the robot falls so much short of each motion.
 
         Q is quadratic. That suits a point mass. It suits a car only nearby, so a car's is fitted a second time, near
         where the policy goes, and knows the policy's own answer.
         """
-        e, costs = self.experience, np.column_stack(list((measures or self.experience.measures).values()))
+        e, costs = self.experience, np.column_stack(list(self.experience.measures.values()))
         answer, later = e.answers(lambda *place: np.nan_to_num(driver(*place)) - shortfall)
         now, then = np.c_[e.situations, e.actions], np.c_[e.following, later]
         blocks, attention = np.arange(len(now)) // round(BLOCK / e.period), np.ones(len(now))
@@ -171,6 +174,9 @@ class Assessor:
         else:
             own.reasons["model"] = "the guard stops it in the model"
         if not driver:
+            for name, share in NOISY.items() if tried else ():
+                found = own.intervals["model"][name]
+                own.intervals["model"][name] = found._replace(low=min(found.low, share * found.value))
             own.reasons["logs"] = "they judge policies that command motion, and this one commands the motors"
             return own
         if not (reason := self.doubt()):

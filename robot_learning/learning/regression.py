@@ -181,12 +181,15 @@ class Regression:
         error, slopes, doubt, inputs = (np.vstack(part) for part in zip(*parts, strict=True))
         return Rows(error, slopes, 1 / np.hypot(1, DOUBT_WEIGHT * doubt), inputs)
 
+    def _sliding(self, piece: _Piece, delay: float) -> Array:
+        return applied_commands(piece.stamps, piece.sliding, piece.stamps[piece.first :], delay + self._lag)
+
     def forces(self, weights: Array, delay: float, width: float) -> Array:
         """Return the force that the model lacked at each step, smoothed over `width` seconds."""
         rig, forces = self._rig, []
         for piece in self._pieces:
             states, applied, periods = self._motion(piece, weights, delay)
-            inputs = np.c_[applied, np.sign(states[1:] + states[:-1])[:, rig.robot.pose_size :]]
+            inputs = np.c_[applied, self._sliding(piece, delay)]
             own = rig.dynamics.balance(states[:-1], states[1:], inputs, periods[:, None], weights)[0]
             own = own[~breaks(rig, piece.stamps[piece.first :], states), : len(rig.robot.coordinates)]
             forces.append(gaussian_filter1d(own, width / rig.dt, axis=0))
@@ -196,7 +199,7 @@ class Regression:
         """Return each measured state ⊖ its prediction from the one before, in the newest episode."""
         rig, piece = self._rig, self._pieces[0]
         states, applied, periods = self._motion(piece, weights, delay)
-        sliding = applied_commands(piece.stamps, piece.sliding, piece.stamps[piece.first :], delay + self._lag)
+        sliding = self._sliding(piece, delay)
         context = np.hstack([np.tile(rig.calm, (len(sliding), 1)), sliding])
         (predicted,) = rig.dynamics.step(states[:-1], applied, context, rig.timing, weights)
         regular = (np.abs(periods / rig.dt - 1) < 0.5) & ~breaks(rig, piece.stamps[piece.first :], states)

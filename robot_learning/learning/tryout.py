@@ -8,12 +8,13 @@ from robot_learning.arrays import Array
 from robot_learning.control.course import Course, costs
 from robot_learning.control.lesson import Lesson
 from robot_learning.control.loop import Loop
-from robot_learning.control.measures import step_measures
+from robot_learning.control.measures import from_zone, step_measures
 from robot_learning.control.rig import Rig
 from robot_learning.control.scoring import step_costs
 from robot_learning.control.task import Task
 from robot_learning.control.teachers import Teacher
 from robot_learning.learning.experience import filtered
+from robot_learning.learning.twin import Twin
 from robot_learning.records.messages import NOTHING, Step, Wish
 from robot_learning.records.plant import Body
 from robot_learning.records.reference import Reference
@@ -27,6 +28,8 @@ class Tried(NamedTuple):
     means: dict[str, float]
     shortfall: Array = NOTHING
     """By how much the motion that the robot made fell short of the one that was commanded, on average."""
+    clearance: float = np.inf
+    """The least distance from the zone [m]."""
 
 
 class Tryout:
@@ -42,6 +45,8 @@ class Tryout:
         self._loop.guard.hear_wish(Wish(enabled=1))
         step = self._loop.step(stamp, self._plant.measure())
         self._steps.append(step._replace(state=self._plant.true_state()))
+        if isinstance(self._plant, Twin):
+            self._plant.sliding = step.sliding
         self._plant.step(step.sent)
         return step
 
@@ -84,4 +89,6 @@ class Tryout:
         measures |= step_measures(rig, states, desired, commands)
         asked, edge = np.array([step.motion for step in self._steps[-len(states) :]]), round(0.2 / rig.dt)
         shortfall = (asked - rig.pilot.hindsight(filtered(rig, states), rig.dt)[1])[edge:-edge].mean(axis=0)
-        return Tried({name: float(own.mean()) for name, own in measures.items()}, shortfall)
+        return Tried(
+            {name: float(own.mean()) for name, own in measures.items()}, shortfall, from_zone(rig, states).min()
+        )

@@ -22,16 +22,17 @@ class Twin:
     """
 
     def __init__(self, rig: Rig, version: Version, episodes: Sequence[Episode]) -> None:
-        self._rig, weights, data = rig, rig.model(version).weights, Regression(rig, episodes)
+        calm = [own for own in episodes if own.streams["version"][-1] or (own.source and not own.kin)]  # Not probing.
+        self._rig, weights, data = rig, rig.model(version).weights, Regression(rig, calm or episodes)
         if not data.sensing:
             raise InputError("The run has too little motion to tell the sensors' noise from. Add an episode or a log.")
         n, lagged = len(rig.robot.coordinates), np.zeros(rig.robot.rate_size - len(rig.robot.coordinates))
         self._noise = np.r_[data.sensing.pose_noise, data.sensing.rate_noise, lagged]
-        self._forces = np.pad(
-            data.forces(weights, version.delay, SMOOTHING), ((0, 0), (0, 3 * rig.robot.rate_size - n))
-        )
-        self._step = rig.dynamics.narrow_step.bind(np.array([rig.dt, 0.5, 1.0]), weights)
+        self._forces = np.pad(data.forces(weights, version.delay, SMOOTHING), ((0, 0), (0, len(rig.calm) - n)))
+        self._step = rig.dynamics.narrow_step.bind(rig.timing, weights)
         self._retract, self._late = rig.dynamics.retract.bind(), version.delay / rig.dt
+        self.sliding = np.zeros(rig.robot.rate_size)
+        """The way that each joint is meant to go. Friction is taken to oppose that, as the controller assumes."""
 
     def reset(self, state: Array, rng: np.random.Generator) -> None:
         self._state, self._rng, self._sent = state, rng, list[Array]()
@@ -45,9 +46,9 @@ class Twin:
         return state[: self._rig.robot.measured_size].copy()
 
     def step(self, command: Array) -> None:
-        self._sent.append(command)
+        self._sent.append(np.concatenate([command, self.sliding]))
         newest, part = len(self._sent) - 1 - int(self._late), self._late % 1
         if newest > 0:
-            acting = part * self._sent[newest - 1] + (1 - part) * self._sent[newest]
+            acting, sliding = np.split(part * self._sent[newest - 1] + (1 - part) * self._sent[newest], [len(command)])
             force = self._forces[(self._first + newest) % len(self._forces)]
-            self._state = self._step(self._state, acting, force)[0].copy()
+            self._state = self._step(self._state, acting, np.concatenate([force, sliding]))[0].copy()

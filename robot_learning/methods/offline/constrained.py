@@ -11,6 +11,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.control.course import observe
 from robot_learning.control.measures import as_means, from_zone
+from robot_learning.control.road import BENDS, NEARNESS, OFFSET
 from robot_learning.control.skill import inputs_of, new_skill
 from robot_learning.learning.assessment import Assessor, interval, taught_driver
 from robot_learning.learning.fqe import quadratic
@@ -26,8 +27,8 @@ AIM = 0.01
 CAUTION, FASTEST = 0.02, 0.995
 """The cost of a motion that differs from the car's own by as much as the logs' usually do; and no speed is above
 this quantile of theirs."""
-ZONE_MARGIN, ZONE_SHARE = 0.12, 0.004
-"""The game counts a zone as this much wider [m], and allows this share of the time in that."""
+CLEARANCE = 0.06
+"""It aims to pass a zone by this much [m]."""
 
 
 def _convex(Q: Array, first: int, least: float) -> None:
@@ -42,8 +43,11 @@ class Responder:
     def __init__(self, assessor: Assessor, costs: Array) -> None:
         e, most = assessor.experience, assessor.rig.pilot.most.copy()
         most[0] = min(most[0], np.quantile(e.actions[:, 0], FASTEST))
-        own = np.c_[e.situations, e.actions]
-        self._typical, self._spread = own.mean(axis=0)[-2:], own.std(axis=0)[-2:]
+        self._typical, self._spread, self.usual = (
+            e.actions.mean(axis=0),
+            e.actions.std(axis=0),
+            np.abs(costs.mean(axis=0)),
+        )
         now, then = (
             np.c_[scenery, (situations - e.situations.mean(axis=0)) / e.situations.std(axis=0)]
             for scenery, situations in zip(assessor.scenery, (e.situations, e.following), strict=True)
@@ -72,7 +76,8 @@ class Responder:
         return gains, (2 * V - np.diag(V.diagonal()))[np.triu_indices(n)]
 
     def __call__(self, prices: Array) -> dict[str, Array]:
-        gains = self._iteration.best_response(np.r_[1, 1, prices], self._greedy, ITERATIONS)
+        """Caution keeps its share of the cost, however high the prices."""
+        gains = self._iteration.best_response(np.r_[1, max(prices @ self.usual, 1), prices], self._greedy, ITERATIONS)
         linear, most = self._from_inputs @ gains * self._spread, self._blank["most"]
         return self._blank | {
             "direct": linear[None, :-1] / most,
@@ -80,27 +85,39 @@ class Responder:
         }
 
 
+def _towards_zone(assessor: Assessor) -> Array:
+    """Return a cost that stands in for being inside, and that Q can express: the offset towards it, while near it."""
+    e, zone = assessor.experience, assessor.rig.config.constraints.zone
+    assert zone
+    course, nearness = e.stretches[0].course, e.scenery[:, NEARNESS - BENDS.start]
+    centre = np.r_[zone.centre[:2], np.zeros(6)][None]
+    side = np.copysign(1, course.road(centre, from_zone(assessor.rig, course.states).argmin()[None])[0, OFFSET])
+    return side * e.situations[:, OFFSET] * nearness / zone.radius
+
+
 def constrained_policies(assessor: Assessor) -> Iterator[tuple[Mapping[str, Array], dict[str, float]]]:
-    """Yield each round's policy that the logs cover, with the upper ends of its measures and its time."""
-    rig, e, tube = assessor.rig, assessor.experience, assessor.rig.config.control.tube
-    limits, measures = as_means({"error": tube} | rig.config.constraints.limits), dict(e.measures)
-    if "zone" in limits:
-        outside = np.concatenate([from_zone(rig, one.states[:-1]) for one in e.stretches])
-        measures["zone"], limits["zone"] = (1 - outside / ZONE_MARGIN).clip(0), limits["zone"] + ZONE_SHARE
-    respond = Responder(assessor, np.column_stack([measures[name] / limit for name, limit in limits.items()]))
+    """Yield each round's policy that the logs cover, with its time and the upper ends of its measures."""
+    rig, e = assessor.rig, assessor.experience
+    limits = as_means({"error": rig.config.control.tube} | rig.config.constraints.limits)
+    costs = [_towards_zone(assessor) if name == "zone" else e.measures[name] / own for name, own in limits.items()]
+    respond = Responder(assessor, np.column_stack(costs))
+    earlier = list[Array]()
 
     def evaluate(policy: dict[str, Array]) -> tuple[Array, dict[str, float]]:
-        tried = assessor.tryouts(assessor.version.with_skill(policy), True, None, 1)
-        value = assessor.from_logs(taught_driver(rig, policy), tried[0].shortfall if tried else np.zeros(2), measures)
-        covered = not assessor.doubt(value)
-        logs = {name: interval("logs", name, *own) for name, *own in zip(measures, *value[:2], strict=True)}
-        highs = {name: logs[name].high if covered or name == "zone" else np.inf for name in limits}
-        if tried:
-            highs |= {n: min(highs[n], interval("model", n, tried[0].means[n]).high) for n in limits if n != "zone"}
-        excess = np.log([max(own, 1e-9) / limits[name] for name, own in as_means(highs).items()]) + AIM
-        if not (covered and tried):  # With no number, all that is known is which way it has left the logs.
-            way = np.sign(np.mean(e.answers(taught_driver(rig, policy))[0][:, 0] - e.actions[:, 0]))
-            return np.where(np.isfinite(excess), excess, way), {}
-        return excess, highs | {"time": logs["time"].value, "zone": tried[0].means.get("zone", 0.0)}
+        driver, tried = taught_driver(rig, policy), assessor.tryouts(assessor.version.with_skill(policy), True, None, 1)
+        if not tried:  # The prices go back the way that they came; at first, by whether it is faster than the logs.
+            faster = np.mean(e.answers(driver)[0][:, 0] - e.actions[:, 0])
+            return -np.sign(earlier[-1]) if earlier else np.full(len(limits), np.sign(faster)), {}
+        means, shortfall, clearance = tried[0]
+        highs = {name: interval("model", name, means[name]).high for name in limits}
+        if covered := not assessor.doubt(value := assessor.from_logs(driver, shortfall)):
+            logs = {name: interval("logs", name, *own) for name, *own in zip(e.measures, *value[:2], strict=True)}
+            highs |= {name: min(highs[name], logs[name].high) for name in limits if name != "zone"}
+        excess = [
+            (CLEARANCE - clearance) / rig.config.control.tube if name == "zone" else np.log(own / limits[name]) + AIM
+            for name, own in as_means(highs).items()
+        ]
+        earlier.append(np.array(excess))
+        return earlier[-1], highs | {"time": 1 / means["time"]} if covered else {}
 
-    return (own for own in play(respond, evaluate, np.full(len(limits), FIRST_PRICE), BOUND, ROUNDS) if own[1])
+    return (own for own in play(respond, evaluate, FIRST_PRICE / respond.usual.clip(1), BOUND, ROUNDS) if own[1])

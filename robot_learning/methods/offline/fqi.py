@@ -12,7 +12,8 @@ import numpy as np
 from robot_learning.arrays import Array
 
 P = TypeVar("P")
-RIDGE = 1e-9
+RIDGE, DIVERGED = 1e-9, 100.0
+"""The second is how far Q may outgrow the sum of its costs. Beyond that the policy is one of a shorter horizon."""
 
 
 class FittedIteration:
@@ -26,5 +27,7 @@ class FittedIteration:
         """Return the policy for this sum of the costs. From Q's weights, `greedy` gives a policy and its value's."""
         policy, value = greedy(cost := self._costs @ prices)
         for _ in range(iterations):
-            policy, value = greedy(cost + self._following @ value)
+            if np.abs(theta := cost + self._following @ value).max() > DIVERGED * iterations * np.abs(cost).max():
+                break
+            policy, value = greedy(theta)
         return policy
