@@ -91,14 +91,15 @@ def _towards_zone(assessor: Assessor) -> Array:
     assert zone
     course, nearness = e.stretches[0].course, e.scenery[:, NEARNESS - BENDS.start]
     centre = np.r_[zone.centre[:2], np.zeros(6)][None]
-    side = np.copysign(1, course.road(centre, from_zone(assessor.rig, course.states).argmin()[None])[0, OFFSET])
+    side = np.copysign(1, course.road(centre, np.array([from_zone(assessor.rig, course.states).argmin()]))[0, OFFSET])
     return side * e.situations[:, OFFSET] * nearness / zone.radius
 
 
 def constrained_policies(assessor: Assessor) -> Iterator[tuple[Mapping[str, Array], dict[str, float]]]:
     """Yield each round's policy that the logs cover, with its time and the upper ends of its measures."""
     rig, e = assessor.rig, assessor.experience
-    limits = as_means({"error": rig.config.control.tube} | rig.config.constraints.limits)
+    unnamed = {"error": rig.config.control.tube, "acceleration": float(np.sqrt(e.measures["acceleration"].mean()))}
+    limits = as_means(unnamed | rig.config.constraints.limits)
     costs = [_towards_zone(assessor) if name == "zone" else e.measures[name] / own for name, own in limits.items()]
     respond = Responder(assessor, np.column_stack(costs))
     earlier = list[Array]()

@@ -18,7 +18,7 @@ from robot_learning.control.program import BRANCHES, SPEED, STEERING, Program, t
 from robot_learning.control.rig import Rig
 from robot_learning.control.road import AHEAD, OFFSET
 from robot_learning.control.skill import NETWORK, inputs_of, network, new_skill
-from robot_learning.control.task import Task
+from robot_learning.control.task import LESSON_PACE, Task
 from robot_learning.learning.drill import Drill
 from robot_learning.learning.fqe import quadratic, whitening
 from robot_learning.learning.natural import natural_change
@@ -39,12 +39,14 @@ THRESHOLDS = (0.3, 0.45, 0.6, 0.75)
 """The quantiles of the sharpest bend at which a projection may switch."""
 
 
-def first_program(rig: Rig, course: Course, period: float) -> dict[str, Array]:
-    """Return a cautious one: the course's pace in bends and a fifth more elsewhere, with soft steering."""
-    pace, steering = rig.pilot.motion(course.states[: course.last])[:, 0].min(), [0.33, -0.3, -0.05, -0.4]
+def first_program(drill: Drill, course: Course) -> dict[str, Array]:
+    """Return a cautious one: a lesson's pace in bends and a fifth more elsewhere, with soft steering."""
+    rig, steering, speeds = course.rig, [0.33, -0.3, -0.05, -0.4], np.hypot(*course.states[: course.last, 3:5].T)
+    hardest = np.abs(speeds * course.states[: course.last, 5]).max()
+    pace = speeds.min() * min(np.sqrt(LESSON_PACE * drill.pilot.grip / (hardest + 1e-9)), 1)
     size = observe(rig, course, course.states[:1], np.zeros(1, int)).shape[1]
     gains = np.array([[1.2 * pace, 0, *steering], [pace, 0, *steering]]).round(2)
-    numbers = {"reach": 4, "threshold": 0.35, "period": period, "size": size, "usual_doubt": np.inf}
+    numbers = {"reach": 4, "threshold": 0.35, "period": drill.period, "size": size, "usual_doubt": np.inf}
     return {"gains": gains, "most": rig.pilot.most} | {name: np.array(own) for name, own in numbers.items()}
 
 
@@ -151,7 +153,7 @@ def programs(rig: Rig, task: Task, version: Version, rng: np.random.Generator) -
     """Yield the first program, and each projection."""
     course = task.course(rng, task.start, rig.model(version).weights)
     drill = Drill(rig, version, [course], course.states[:1])
-    yield (weights := first_program(rig, course, drill.period))
+    yield (weights := first_program(drill, course))
     discount, rows = np.exp(-HELD * drill.period / HORIZON), np.arange(course.last)
     for lift in range(LIFTS):
         residual = new_skill(observe(rig, course, course.rows(rows), rows), SPREAD, 1, rng)
