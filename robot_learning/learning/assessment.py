@@ -32,7 +32,7 @@ FOCUS, STEADY, DULL = 0.3, 0.05, 1e-3
 """The share of the logs that the second fit attends to; a view of the course that varies by less than the second's
 share of its size, or than the third, is constant."""
 APPROXIMATION = {
-    "logs": {"cost": 0.3, "error": 0.3, "time": 0.012, "acceleration": 0.15, "effort": 0.1, "zone": 0.3},
+    "logs": {"cost": 0.3, "error": 0.3, "time": 0.02, "acceleration": 0.3, "effort": 0.1, "zone": 0.3},
     "model": {"cost": 0.3, "error": 0.3, "time": 0.012, "acceleration": 0.05, "effort": 0.1, "zone": 0.3},
 }
 """Each interval is widened by this share of its mean of steps, for what more data of the same kind would not mend."""

@@ -21,8 +21,8 @@ from robot_learning.runs.run import Run
 from robot_learning.runs.writer import RunWriter
 from robot_learning.tasks.build import build_task
 
-CHECKED = (0, 2, 5, 9, 15, 99)
-"""The candidates of these ranks in speed are assessed in full, until one passes."""
+CHECKED, DIFFERENT = 8, 1.003
+"""At most so many candidates are assessed in full, each this many times slower than the last."""
 Candidate = tuple[Mapping[str, Array], dict[str, float]]
 """A policy, with its time and the upper ends of its measures."""
 
@@ -82,8 +82,11 @@ def _choose(assessor: Assessor, candidates: list[Candidate]) -> tuple[Mapping[st
         return max([own[1][name] / (limit + 1e-9) for name, limit in limits.items()], default=0)
 
     keeping = sorted((own for own in candidates if worst(own) <= 1), key=lambda own: own[1]["time"])
-    for rank in sorted({min(own, len(keeping) - 1) for own in CHECKED if keeping}):
-        weights = keeping[rank][0]
+    times = [0.0]
+    for weights, figures in keeping:
+        if figures["time"] < DIFFERENT * times[-1] or len(times) > CHECKED:
+            continue
+        times.append(figures["time"])
         assessment = assessor.taught(weights)
         if "model" not in assessment.reasons and all(assessment.verdict(*own) == "kept" for own in limits.items()):
             return weights, assessment

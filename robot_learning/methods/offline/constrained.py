@@ -18,13 +18,13 @@ from robot_learning.learning.fqe import quadratic
 from robot_learning.methods.offline.fqi import FittedIteration
 from robot_learning.methods.offline.game import play
 
-HORIZON, ITERATIONS = 3.0, 200
+HORIZON, ITERATIONS = 10.0, 300
 """The discount's time [s]."""
 ROUNDS, FIRST_PRICE, BOUND = 24, 0.3, 300.0
 """Of the game. At a price of 1, being at a limit costs as much as the driver's pace earns."""
-AIM = 0.01
+AIM = 0.02
 """It aims this share inside each limit."""
-CAUTION, FASTEST = 0.02, 0.995
+CAUTION, FASTEST = 0.04, 0.995
 """The cost of a motion that differs from the car's own by as much as the logs' usually do; and no speed is above
 this quantile of theirs."""
 CLEARANCE = 0.06
