@@ -48,5 +48,6 @@ bench: install
 	$(BIN)/python benchmarks/soak.py
 	$(BIN)/python benchmarks/arm.py
 	$(BIN)/python benchmarks/teaching.py
+	$(BIN)/python benchmarks/offline.py
 	$(BIN)/python benchmarks/robots.py --curves docs/robots.png
 	$(BIN)/python benchmarks/methods.py --epochs 70 --curves docs/methods.png

@@ -170,7 +170,8 @@ def test_on_hardware_nothing_is_sent_before_start_and_the_arm_is_held_to_the_end
     assert status == 0
     assert said.startswith("Started. Warning: no pad is heard")
     graph.until(lambda: graph.guard["version"] == "1")
-    assert json.loads(graph.cli("status", "--json")[1])["guard"]["in_control"] == "expert"
+    nodes = json.loads(graph.cli("status", "--json")[1])
+    assert (nodes["guard"]["in_control"], float(nodes["expert"]["predicted_error"]) < 0.01) == ("expert", True)
     assert Run(tmp_path / "run").episode(1).origin == "real"
     os.killpg(up.pid, signal.SIGINT)
     graph.assert_held()

@@ -42,6 +42,8 @@ class Task(ABC):
 
     rejoins_moving = False
     """Whether `rejoin` takes a robot in motion."""
+    steady = False
+    """Whether the judged part of its course neither starts nor stops."""
     symmetric = False
     """Whether its mirror image is the same task: a car that keeps to the middle of its track."""
     style: Array | None = None

@@ -145,8 +145,9 @@ class Assessor:
 
     def doubt(self, value: Value | None = None) -> str:
         """Return why the logs support no number, or none for the policy that has this value."""
-        e = self.experience
-        if e.seconds < LEAST_LOG:
+        if not self.task.steady:
+            return "they judge a car's laps, the funnel and hovering, and no course that starts and stops"
+        if (e := self.experience).seconds < LEAST_LOG:
             return f"they have {e.seconds:.0f} s of motion along the task's course, and {LEAST_LOG:g} s are needed"
         if value is None:
             return ""

@@ -33,10 +33,7 @@ Driver = Callable[[Course, Array, np.ndarray], Array]
 
 @dataclass(frozen=True)
 class Stretch:
-    """Consecutive decisions on one course. The last has no action, and is only where the one before it led.
-
-    After a reach, that is its beginning again.
-    """
+    """Consecutive decisions on one course. The last has no action, and is only where the one before it led."""
 
     course: Course
     states: Array
@@ -92,8 +89,7 @@ def _follow(rig: Rig, course: Course, states: Array) -> np.ndarray:
     while len(rows) < len(states) and rows[-1][0] < course.last:
         rows.append(course.nearest(states[len(rows)][None], rows[-1], every))
     off = np.abs(rig.tracked_errors(states[: len(rows)], course.rows(found := np.concatenate(rows)))).max(axis=1)
-    reaching = len(course.states) == 1
-    return found if reaching else found[np.logical_and.accumulate(off < rig.config.control.abort_error)]
+    return found[np.logical_and.accumulate(off < rig.config.control.abort_error)]
 
 
 def _stretches(rig: Rig, task: Task, version: Version, streams: dict[str, Array]) -> Iterator[Stretch]:
@@ -121,8 +117,6 @@ def _stretches(rig: Rig, task: Task, version: Version, streams: dict[str, Array]
         }
         measures |= {name: values[own[:-1]] for name, values in each.items()}
         measures["error"] = (rig.deviations(along[:-1], desired) ** 2).mean(axis=1)
-        if len(course.states) == 1:
-            along[-1], changes[-1] = along[0], changes[0]
         yield Stretch(course, along, rows, *_seen(course, along, rows, changes), motions[own[:-1]], measures)
 
 

@@ -45,7 +45,7 @@ LEAD = 2.0
 class DrivingTask(Task):
     """A pass is whole laps from a standstill to a standstill. On generated tracks, evaluation has others."""
 
-    rejoins_moving = True
+    rejoins_moving = steady = True
 
     def __init__(self, rig: Rig) -> None:
         robot = rig.robot

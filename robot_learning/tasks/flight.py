@@ -52,7 +52,7 @@ class FlightTask(Task):
         self._file = None
         if rig.setup.reference is not None:
             self._file = self._rounded(read_motion(rig.setup, ["x", "y", "z", "yaw"], np.arange(4) == 3))
-        self._funnel = self._file is None and task.kind == "funnel"
+        self.steady, self._funnel = self._file is None, self._file is None and task.kind == "funnel"
         states = self._states(self._path(0.0))
         self.start, self.summary = states[0], f"a {task.kind if self._file is None else 'path'}"
         self._check(states, f"{rig.setup.path}: the {task.kind}" if self._file is None else rig.setup.reference_name)

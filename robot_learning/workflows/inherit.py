@@ -72,7 +72,7 @@ def inherit(setup: Setup, earlier: Run, folder: Path, same: bool, seed: int | No
         n: own.get("source") and own.get("kin") != "same" for n, own in headers.items() if not own.get("demonstration")
     }
     with closing(RunWriter(folder, rig, seed)) as run:
-        if run.updates:
+        if run.updates or run.driven():
             raise InputError(f"{folder}: has begun already. Choose a new or empty folder.")
         for number, old in enumerate(sorted(logs, key=lambda n: bool(logs[n])), 1):
             run.add_episode(_as_data(earlier, earlier.episode(old), number, same))
