@@ -15,7 +15,7 @@ from robot_learning.cli.main import main
 from robot_learning.control.forecast import Forecast, OnlineValue
 from robot_learning.learning.memory import recent_episodes
 from robot_learning.runs.run import Run
-from robot_learning.workflows.logs.graph import DOUBLE, Graph, Tensor
+from robot_learning.workflows.logs.onnx_graph import DOUBLE, Graph, Tensor
 
 
 def check_onnx(run, folder):

@@ -10,9 +10,7 @@ from rich.table import Table
 
 from robot_learning.cli.offline import import_function, new_console, progress
 from robot_learning.config.loading import load_setup
-from robot_learning.control.program import Program
 from robot_learning.control.rig import Rig
-from robot_learning.control.skill import build_skill
 from robot_learning.ros.description import fetch_description
 from robot_learning.runs.run import Run
 from robot_learning.workflows import improve as workflow
@@ -34,6 +32,8 @@ def _show(name: str, figures: Mapping[str, Any]) -> None:
     console.print(table if figures["measures"] else name)
     for source, reason in figures["no_number"].items():
         console.print(f"  No number {SOURCES[source].lower()}: {reason}.")
+    if figures["program"]:
+        console.print(f"\n{figures['program']}\n")
 
 
 def assess(arguments: Namespace) -> None:
@@ -51,12 +51,9 @@ def improve(arguments: Namespace) -> None:
     run = Run(arguments.run)
     with progress() as (show, _):
         show("Improving a program" if arguments.program else "Learning from the logs")
-        weights, figures = workflow.improve(run, _rig(run, arguments.constraints), arguments.program)
-    text = str(policy) if isinstance(policy := build_skill(weights), Program) else None
+        figures = workflow.improve(run, _rig(run, arguments.constraints), arguments.program)
     if arguments.json:
-        print(json.dumps(figures | {"program": text}, indent=1))
+        print(json.dumps(figures, indent=1))
         return
-    if text:
-        print(text, end="\n\n")
     _show("taught", figures)
     print("It is in force. `robot-learning perform` lets it drive.")

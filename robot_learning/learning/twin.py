@@ -23,7 +23,8 @@ class Twin:
 
     def __init__(self, rig: Rig, version: Version, episodes: Sequence[Episode]) -> None:
         calm = [own for own in episodes if own.streams["version"][-1] or (own.source and not own.kin)]  # Not probing.
-        self._rig, weights, data = rig, rig.model(version).weights, Regression(rig, calm or episodes)
+        self._rig, weights, data = rig, rig.model(version).weights, Regression(rig, calm)
+        data = data if data.sensing else Regression(rig, episodes)
         if not data.sensing:
             raise InputError("The run has too little motion to tell the sensors' noise from. Add an episode or a log.")
         n, lagged = len(rig.robot.coordinates), np.zeros(rig.robot.rate_size - len(rig.robot.coordinates))

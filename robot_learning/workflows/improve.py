@@ -10,7 +10,9 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.config.operating import SKILLS
 from robot_learning.control.measures import unit
+from robot_learning.control.program import Program
 from robot_learning.control.rig import Rig
+from robot_learning.control.skill import build_skill
 from robot_learning.control.teachers import FunctionTeacher
 from robot_learning.errors import InputError, RunError
 from robot_learning.learning.assessment import Assessment, Assessor, interval
@@ -34,15 +36,16 @@ def build_assessor(run: Run, rig: Rig) -> Assessor:
     return Assessor(rig, build_task(rig), run.version(last.version), latest_episodes(run, last.episode), run.seed)
 
 
-def figures_of(rig: Rig, assessment: Assessment) -> dict[str, Any]:
-    """Return an assessment as `assess --json` prints it."""
+def figures_of(rig: Rig, assessment: Assessment, skill: Mapping[str, Array] | None = None) -> dict[str, Any]:
+    """Return an assessment as `assess --json` prints it; with its text, if it is of a program."""
     limits, measures = rig.config.constraints.limits, dict[str, dict[str, Any]]()
     for source, intervals in assessment.intervals.items():
         for name, own in intervals.items():
             measures.setdefault(name, {"unit": unit(rig, name)})[source] = own._asdict()
     for name in measures.keys() & limits:
         measures[name] |= {"limit": limits[name], "verdict": assessment.verdict(name, limits[name])}
-    return {"measures": measures, "no_number": assessment.reasons}
+    text = str(policy) if skill and isinstance(policy := build_skill(skill), Program) else None
+    return {"measures": measures, "no_number": assessment.reasons, "program": text}
 
 
 def assess(run: Run, rig: Rig, functions: Mapping[str, Callable[..., Any]]) -> dict[str, dict[str, Any]]:
@@ -57,7 +60,7 @@ def assess(run: Run, rig: Rig, functions: Mapping[str, Callable[..., Any]]) -> d
     elif skill:
         found["taught"] = assessor.taught(skill)
     found |= {name: assessor.teacher(teacher) for name, teacher in teachers.items()}
-    return {name: figures_of(rig, own) for name, own in found.items()}
+    return {name: figures_of(rig, own, skill if name == "taught" else None) for name, own in found.items()}
 
 
 def _programs(assessor: Assessor, seed: int) -> Iterable[Candidate]:
@@ -102,8 +105,8 @@ def best_program(assessor: Assessor, seed: int) -> tuple[Mapping[str, Array], As
     return _choose(assessor, list(_programs(assessor, seed)))
 
 
-def improve(run: Run, rig: Rig, program: bool) -> tuple[Mapping[str, Array], dict[str, Any]]:
-    """Put a new taught policy in force, with `rig`'s constraints; return it and its figures."""
+def improve(run: Run, rig: Rig, program: bool) -> dict[str, Any]:
+    """Put a new taught policy in force, with `rig`'s constraints; return its figures."""
     if not (rig.steerable and rig.pilot.rolls):
         raise InputError(f"{run.folder}: `improve` is for a car. `assess` takes any robot.")
     if rig.config.teaching.method in SKILLS:
@@ -122,4 +125,4 @@ def improve(run: Run, rig: Rig, program: bool) -> tuple[Mapping[str, Array], dic
         writer.store_setup()
         writer.add_version(replace(version, number=last.episode, taught=taught))
         writer.add_update(replace(last, lineage=[*last.lineage[:-1], last.episode]))
-    return weights, figures_of(rig, assessment)
+    return figures_of(rig, assessment, weights)

@@ -125,7 +125,7 @@ def _reference(run: Run, number: int | None, say: Callable[[str], None]) -> byte
 
 
 def _policy(run: Run, say: Callable[[str], None]) -> bytes:
-    from robot_learning.workflows.logs.shipping import NO_GUARD, layout, onnx_policy
+    from robot_learning.workflows.logs.onnx_policy import NO_GUARD, layout, onnx_policy
 
     if not (version := run.version()).number:
         raise InputError(f"{run.folder}: nothing is learned yet. Run an episode, or import a log.")

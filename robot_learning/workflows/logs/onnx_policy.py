@@ -13,7 +13,7 @@ from robot_learning.control.policy import LARGEST_OBSERVATION, feedback
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.errors import InputError
 from robot_learning.records.version import Version
-from robot_learning.workflows.logs.graph import DOUBLE, FLOAT, Graph, Tensor
+from robot_learning.workflows.logs.onnx_graph import DOUBLE, FLOAT, Graph, Tensor
 
 OPSET, IR_VERSION = 17, 8
 NO_GUARD = (
