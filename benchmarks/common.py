@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 
 from robot_learning.config.loading import load_setup
@@ -80,6 +81,21 @@ def print_table(
         met = {"≥": values >= bound, "≤": values <= bound, ">": values > bound}.get(sign)
         verdict = "| |" if met is None else f"{sign} {bound} | {met.sum()} |"
         print(f"| {name} |", *(f"{f(values):.3g} |" for f in (np.median, np.min, np.max)), verdict, flush=True)
+
+
+def run_parts(
+    description: str, parts: Mapping[str, Callable[[int], Figures]], targets: Mapping[str, tuple[str, float]]
+) -> None:
+    """Print the table of each part that the command line names, or of all."""
+    parser = seed_parser(description)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    for name in arguments.parts:
+        print(f"\n{name}\n")
+        print_table(rows := over_seeds(parts[name], arguments), targets, arguments)
+        for key in (key for key in rows[0] if key.endswith(("finished", "on the robot"))):
+            print(f"Mean of `{key}`: {np.mean([row[key] for row in rows]):.3g}")
 
 
 def draw_curves(panels: Mapping[tuple[str, str, str], Sequence[Figures]], path: Path) -> None:

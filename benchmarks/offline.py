@@ -11,8 +11,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 import scipy.stats
-import torch
-from common import Figures, over_seeds, print_table, rig_of, seed_parser, trained
+from common import Figures, rig_of, run_parts, trained
 from drivers import POLICIES, logged_run
 from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
@@ -211,15 +210,5 @@ TARGETS = {
 }
 
 
-def main() -> None:
-    parser = seed_parser(__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    for name in arguments.parts:
-        print(f"\n{name}\n")
-        print_table(over_seeds(PARTS[name], arguments), TARGETS, arguments)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS, TARGETS)

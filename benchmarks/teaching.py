@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from common import Figures, over_seeds, print_table, rig_of, seed_parser, trained
+from common import Figures, rig_of, run_parts, trained
 from gail import gail
 
 from robot_learning.arrays import Array
@@ -246,18 +245,5 @@ TARGETS = {
 }
 
 
-def main() -> None:
-    parser = seed_parser(__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    for name in arguments.parts:
-        print(f"\n{name}\n")
-        rows = over_seeds(PARTS[name], arguments)
-        print_table(rows, TARGETS, arguments)
-        for key in (key for key in rows[0] if key.endswith(("finished", "on the robot"))):
-            print(f"Mean of `{key}`: {np.mean([row[key] for row in rows]):.3g}")
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS, TARGETS)

@@ -26,7 +26,7 @@ from robot_learning.learning.tryout import Tryout
 from robot_learning.methods.build import build_learner
 from robot_learning.methods.offline import propel
 from robot_learning.methods.offline.fqi import FittedIteration
-from robot_learning.methods.offline.game import best_mixture, play
+from robot_learning.methods.offline.game import play
 from robot_learning.runs.run import Run
 from robot_learning.runs.writer import RunWriter
 from robot_learning.simulation.plants import build_plant
@@ -119,10 +119,10 @@ def test_the_game_reaches_frozen_lakes_exact_constrained_optimum(shortcut):
     )
     estimates, exact = np.array([own for _, own in rounds]), np.array([lake.exact(policy) for policy, _ in rounds])
     assert estimates == pytest.approx(exact, abs=0.01)
-    cost, holes = best_mixture(estimates[:, 0], estimates[:, 1:] - 0.99 * lake.limit) @ exact
+    mixture = scipy.optimize.linprog(estimates[:, 0], estimates.T[1:], [0.99 * lake.limit], [[1] * len(rounds)], [1])
+    cost, holes = mixture.x @ exact
     assert (holes <= lake.limit, holes > 0.09) == (True, shortcut)
     assert cost == pytest.approx(lake.optimum(), rel=0.01)
-    assert best_mixture(estimates[:, 0], estimates[:, 1:] + 0.01) is None
 
 
 def test_the_gate_refuses_only_what_is_surely_worse_and_over_a_limit():

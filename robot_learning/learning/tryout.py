@@ -22,6 +22,8 @@ from robot_learning.records.version import Version
 
 SETTLING = 0.5
 """Before a lesson the robot holds its start for this long [s]."""
+AHEAD = 6
+"""A lesson's place on its course is of the predicted state, and at most this many rows ahead of the true one."""
 
 
 class Tried(NamedTuple):
@@ -84,7 +86,7 @@ class Tryout:
         if step.fault:
             return None
         states, commands = self._streams(settling + (first := int(np.searchsorted(rows, judged.start))))
-        desired = course.rows(course.nearest(states, np.maximum(np.array(rows[first:]) - 6, 0), 6))
+        desired = course.rows(course.nearest(states, np.maximum(np.array(rows[first:]) - AHEAD, 0), AHEAD))
         measures = {"cost": costs(rig, states, desired, eased=False), "time": np.array(1 / (len(states) * rig.dt))}
         measures |= step_measures(rig, states, desired, commands)
         asked, edge = np.array([step.motion for step in self._steps[-len(states) :]]), round(0.2 / rig.dt)

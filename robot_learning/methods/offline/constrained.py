@@ -43,11 +43,8 @@ class Responder:
     def __init__(self, assessor: Assessor, costs: Array) -> None:
         e, most = assessor.experience, assessor.rig.pilot.most.copy()
         most[0] = min(most[0], np.quantile(e.actions[:, 0], FASTEST))
-        self._typical, self._spread, self.usual = (
-            e.actions.mean(axis=0),
-            e.actions.std(axis=0),
-            np.abs(costs.mean(axis=0)),
-        )
+        self._typical, self._spread = e.actions.mean(axis=0), e.actions.std(axis=0)
+        self.usual = np.abs(costs.mean(axis=0))
         now, then = (
             np.c_[scenery, (situations - e.situations.mean(axis=0)) / e.situations.std(axis=0)]
             for scenery, situations in zip(assessor.scenery, (e.situations, e.following), strict=True)

@@ -37,9 +37,3 @@ def play(
             return
         rates = np.minimum(rates * np.where(excess * before < 0, SLOWER, FASTER), FASTEST)
         scores[:-1], before = scores[:-1] + rates * excess, excess
-
-
-def best_mixture(costs: Array, excesses: Array) -> Array | None:
-    """Return the chances of the policies that is cheapest and breaks nothing on average; None if there are none."""
-    found = scipy.optimize.linprog(costs, excesses.T, np.zeros(excesses.shape[1]), np.ones((1, len(costs))), [1])
-    return found.x if found.success else None
