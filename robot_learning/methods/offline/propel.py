@@ -5,6 +5,7 @@ program that best imitates the sum then takes its place, and is lifted again.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,14 @@ LIFTS, ITERATIONS, CARS, STEPS, HELD = 10, 4, 96, 40, 3
 """A lift has so many natural-gradient steps, each on so many cars, for so many draws of noise of so many decisions."""
 SPREAD, STEP, HORIZON, TRACE = np.array([0.25, 0.03]), 0.35, 2.0, 0.8
 """Of the noise [m/s, rad]; a step's RMS change over that; the discount's time [s]; and the critic's λ."""
-GRIP, STOP = 0.9, 0.75
+GRIP, STOP, STEEP = 0.85, 0.7, 20.0
 """The cost rises steeply beyond this share of the pilot's grip, and of `control.abort_error` at the end of a stop."""
 OFFSET_WEIGHT, STAY, DIGITS = 0.1, 0.003, 3
 """The cost of an offset of `constraints.error`, or a tube; a projection's pull to the old gains; what is printed."""
 MOST = np.array([np.inf, 0, np.inf, -0.15, 0, -0.2])
 """Of a branch's gains. Whatever one track allows, a program is no faster in a sharper bend, and steers back."""
+SHRUNK = 0.8
+"""Half of the cars are on the track at this scale, so that a program has met bends tighter than its own."""
 THRESHOLDS = (0.3, 0.45, 0.6, 0.75)
 """The quantiles of the sharpest bend at which a projection may switch."""
 
@@ -76,7 +79,7 @@ def _cost(rig: Rig, drill: Drill, seen: Array, progress: Array) -> Array:
         np.abs(speed * states[:, 5]) / (GRIP * drill.pilot.grip),
     )
     offset = np.abs(seen[:, OFFSET]) / (config.constraints.error or config.control.tube)
-    excess = sum(10 * np.clip(share - 1, 0, 0.7) ** 2 for share in shares)
+    excess = sum(STEEP * np.clip(share - 1, 0, 0.7) ** 2 for share in shares)
     return OFFSET_WEIGHT * offset.clip(max=3) ** 2 + excess - progress
 
 
@@ -152,7 +155,8 @@ def project(old: Mapping[str, Array], observations: Array, integrals: Array, mot
 def programs(rig: Rig, task: Task, version: Version, rng: np.random.Generator) -> Iterator[dict[str, Array]]:
     """Yield the first program, and each projection."""
     course = task.course(rng, task.start, rig.model(version).weights)
-    drill = Drill(rig, version, [course], course.states[:1])
+    tighter = replace(course, states=course.states * [SHRUNK, SHRUNK, 1, SHRUNK, SHRUNK, 1, 1, 1])
+    drill = Drill(rig, version, [course, tighter], np.array([course.states[0], tighter.states[0]]))
     yield (weights := first_program(drill, course))
     discount, rows = np.exp(-HELD * drill.period / HORIZON), np.arange(course.last)
     for lift in range(LIFTS):
