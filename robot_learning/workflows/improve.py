@@ -79,7 +79,10 @@ def _choose(assessor: Assessor, candidates: list[Candidate]) -> tuple[Mapping[st
     """Return the quickest that keeps every limit, or raise with how near the best came."""
     limits = assessor.rig.config.constraints.limits
     if not candidates:
-        raise RunError("Every policy that was found is stopped by the guard in the model, or is far from the logs.")
+        raise RunError(
+            "Every policy that was found is stopped by the guard in the model, or is far from the logs. "
+            "Add logs in which the speed and the line vary. Nothing was changed."
+        )
 
     def worst(own: Candidate) -> float:
         return max([own[1][name] / (limit + 1e-9) for name, limit in limits.items()], default=0)
