@@ -1,4 +1,5 @@
 import gc
+import json
 import os
 from contextlib import closing
 from functools import cache
@@ -10,6 +11,7 @@ import yaml
 from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.runs.run import Run
+from robot_learning.workflows import evaluate
 from robot_learning.workflows.train import train
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -49,6 +51,23 @@ def bundled_rig(folder, name, **sections):
 
 def contents(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
+
+
+@pytest.fixture(autouse=True)
+def stored_tunings(monkeypatch):
+    """Tuning the baselines of the larger robots takes minutes, so the gains that it found for these runs are stored.
+
+    Any other run is tuned. After changing a simulator or a baseline, delete its entry in data/tunings.json.
+    """
+    tune, stored = evaluate._tunings, json.loads((ROOT / "test/data/tunings.json").read_text())
+
+    def tunings(run, plant, truth, sensing, oracle, passes, announce):
+        key = (
+            f"{run.rig.config.robot.kind} {run.rig.digest[:16]}, seed {run.seed}, {len(passes[0].target.states)} steps"
+        )
+        return stored.get(key) or tune(run, plant, truth, sensing, oracle, passes, announce)
+
+    monkeypatch.setattr(evaluate, "_tunings", tunings)
 
 
 @pytest.fixture(scope="session")

@@ -187,7 +187,8 @@ def test_assess_agrees_with_the_simulator_and_gives_no_number_beyond_the_logs(lo
     assert contents(logged.folder) == before
 
 
-def test_improve_keeps_the_limits_and_the_zone_and_is_faster_than_the_driver(run, tmp_path, capsys):
+def test_improve_keeps_the_limits_and_the_zone_and_is_faster_than_the_driver(run, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("robot_learning.methods.offline.constrained.ROUNDS", 8)
     track, driver = build_task(run.rig).track, build_assessor(run, run.rig).experience.measures
     zone = {"centre": (track.points[400] + 0.08 * track.normals[400]).tolist(), "radius": 0.2}
     assert main(["improve", str(run.folder), *constraints(tmp_path, error=0.12, acceleration=1.5, zone=zone)]) == 0

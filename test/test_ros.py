@@ -54,10 +54,11 @@ def test_the_arm_learns_over_ros_and_up_exits(graph, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "changes"),
-    [("helicopter", {"task": {"laps": 1}}), ("car", {}), ("segway", {"robot": {"rate_hz": 100}}), ("cartpole", {})],
+    [("helicopter", {"task": {"laps": 1}}), ("segway", {"robot": {"rate_hz": 100}}), ("cartpole", {})],
 )
 def test_each_other_robot_learns_over_ros(graph, tmp_path, name, changes):
-    desired, kind = [], Odometry if name in ("helicopter", "car") else JointState
+    """The car does in test_ros_hardware.py."""
+    desired, kind = [], Odometry if name == "helicopter" else JointState
     graph.node.create_subscription(kind, "desired", desired.append, 10)
     up = graph.up(write_bundled(tmp_path, name, **changes), tmp_path / "run", "--sim", "--episodes", 2, "--seed", 2)
     graph.until(lambda: up.poll() is not None, 300)

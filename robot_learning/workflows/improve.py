@@ -76,21 +76,22 @@ def _programs(assessor: Assessor, seed: int) -> Iterable[Candidate]:
 
 
 def _choose(assessor: Assessor, candidates: list[Candidate]) -> tuple[Mapping[str, Array], Assessment]:
-    """Return the quickest that keeps every limit, or raise with how near the best came."""
+    """Return the quickest that keeps every limit, if possible of those that the logs cover; or raise with how near the best came."""
     limits = assessor.rig.config.constraints.limits
     if not candidates:
         raise RunError(
-            "Every policy that was found is stopped by the guard in the model, or is far from the logs. "
+            "Every policy that was found is stopped by the guard in the model. "
             "Add logs in which the speed and the line vary. Nothing was changed."
         )
 
     def worst(own: Candidate) -> float:
         return max([own[1][name] / (limit + 1e-9) for name, limit in limits.items()], default=0)
 
-    keeping = sorted((own for own in candidates if worst(own) <= 1), key=lambda own: own[1]["time"])
+    keeping = [own for own in candidates if worst(own) <= 1]
+    keeping.sort(key=lambda own: (own[1].get("uncovered", False), own[1]["time"]))
     times = [0.0]
     for weights, figures in keeping:
-        if figures["time"] < DIFFERENT * times[-1] or len(times) > CHECKED:
+        if times[-1] <= figures["time"] < DIFFERENT * times[-1] or len(times) > CHECKED:
             continue
         times.append(figures["time"])
         assessment = assessor.taught(weights)

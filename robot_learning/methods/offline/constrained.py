@@ -93,7 +93,7 @@ def _towards_zone(assessor: Assessor) -> Array:
 
 
 def constrained_policies(assessor: Assessor) -> Iterator[tuple[Mapping[str, Array], dict[str, float]]]:
-    """Yield each round's policy that the logs cover, with its time and the upper ends of its measures."""
+    """Yield each round's policy that the guard lets finish, with its time and the upper ends of its measures."""
     rig, e = assessor.rig, assessor.experience
     unnamed = {"error": rig.config.control.tube, "acceleration": float(np.sqrt(e.measures["acceleration"].mean()))}
     limits = as_means(unnamed | rig.config.constraints.limits)
@@ -116,6 +116,6 @@ def constrained_policies(assessor: Assessor) -> Iterator[tuple[Mapping[str, Arra
             for name, own in as_means(highs).items()
         ]
         earlier.append(np.array(excess))
-        return earlier[-1], highs | {"time": 1 / means["time"]} if covered else {}
+        return earlier[-1], highs | {"time": 1 / means["time"], "uncovered": not covered}
 
     return (own for own in play(respond, evaluate, FIRST_PRICE / respond.usual.clip(1), BOUND, ROUNDS) if own[1])
