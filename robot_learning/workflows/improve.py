@@ -76,7 +76,7 @@ def _programs(assessor: Assessor, seed: int) -> Iterable[Candidate]:
 
 
 def _choose(assessor: Assessor, candidates: list[Candidate]) -> tuple[Mapping[str, Array], Assessment]:
-    """Return the quickest that keeps every limit, if possible of those that the logs cover; or raise with how near the best came."""
+    """Return the quickest that keeps every limit, if possible of those that the logs cover; or raise."""
     limits = assessor.rig.config.constraints.limits
     if not candidates:
         raise RunError(
