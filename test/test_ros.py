@@ -57,7 +57,7 @@ def test_the_arm_learns_over_ros_and_up_exits(graph, tmp_path):
     [("helicopter", {"task": {"laps": 1}}), ("segway", {"robot": {"rate_hz": 100}}), ("cartpole", {})],
 )
 def test_each_other_robot_learns_over_ros(graph, tmp_path, name, changes):
-    """The car does in test_ros_hardware.py."""
+    """A car's laps are long; it drives over ROS in the other files."""
     desired, kind = [], Odometry if name == "helicopter" else JointState
     graph.node.create_subscription(kind, "desired", desired.append, 10)
     up = graph.up(write_bundled(tmp_path, name, **changes), tmp_path / "run", "--sim", "--episodes", 2, "--seed", 2)

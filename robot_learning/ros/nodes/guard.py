@@ -26,6 +26,9 @@ WATCHDOG_PERIOD, STALE_AFTER = 0.01, 3
 LONGEST_QUIET = 0.03
 """With the watchdog's period, this keeps commands less than 50 ms apart while states are missing [s]."""
 HOLD_ON = "Hand it to your own controller or set the brakes, then press Ctrl-C again."
+FALSE_STARTS = (Fault.STATE_STALE, Fault.PERCEPTION_SILENT, Fault.EXPERT_SILENT, Fault.POLICY_SILENT, Fault.TOO_SLOW)
+STILL = 0.02
+"""A target that is slower than this has not begun to move [rad/s, or m/s]."""
 
 
 class GuardNode(BaseNode):
@@ -60,7 +63,7 @@ class GuardNode(BaseNode):
         self._latencies: deque[float] = deque(maxlen=1000)
         self._taking_over = self._handing_back = self._handed_back = False
         # A simulation starts itself, once. No service call does it, for that could reach a real robot's guard.
-        self._starts_itself = options.simulated
+        self._starts_itself, self._in_use, self._first_episode = options.simulated, False, 0
         if options.simulated:
             self.listen(Request, self._on_request)
 
@@ -88,7 +91,7 @@ class GuardNode(BaseNode):
         self._guard.hear_wish(wish)
         pressed, self._resumes = self._resumes is not None and wish.resumes > self._resumes, wish.resumes
         if wish.fault:
-            self._starts_itself = self._taking_over = False
+            self._starts_itself, self._taking_over, self._in_use = False, False, True
         elif pressed and (self._guard.engaged or self.options.simulated):
             self.log.info("Resume: %s", self._start()[1])
 
@@ -140,6 +143,8 @@ class GuardNode(BaseNode):
             self._shown = now  # An operator is told at once.
             if self._guard.running:
                 self.publish_diagnostics()
+        if self.options.simulated and not self._in_use and last and last.controller != Controller.HOLD:
+            self._in_use = not last.driven or bool(np.abs(last.desired[self.rig.robot.pose_size :]).max() > STILL)
         if self._guard.fault != self._told and not self._taking_over:
             self._told = self._guard.fault
             self.publish_diagnostics()
@@ -155,6 +160,10 @@ class GuardNode(BaseNode):
         self.log.error("Holding the robot after an error.", exc_info=error)
 
     def _on_request(self, request: Request) -> None:
+        """A busy computer can stop a simulation before it has moved at all. That start does not count."""
+        self._first_episode = self._first_episode or request.episode
+        self._in_use |= request.received > 0 or request.episode != self._first_episode
+        self._starts_itself |= self._guard.fault in FALSE_STARTS and not self._in_use
         if self._starts_itself and request.version == self._guard.version.number:
             self._start()
 
@@ -193,7 +202,7 @@ class GuardNode(BaseNode):
             self.log.error("Not started after the switch: %s.", refusal)
 
     def _stop(self) -> tuple[bool, str]:
-        self._starts_itself = self._taking_over = False
+        self._starts_itself, self._taking_over, self._in_use = False, False, True
         self._guard.stop(Fault.STOP_REQUESTED)
         words = "Braking, then holding until `start`." if self._guard.engaged else "Nothing has been sent to the robot."
         return True, words
