@@ -109,6 +109,7 @@ def test_the_guard_holds_when_nodes_freeze_or_die_and_moves_again_only_on_start(
 
     for name in ("perception", "expert", "policy", "learner"):
         graph.spawn(commands[name])
+    graph.until(lambda: Run(tmp_path / "run").has_episode(2))  # The nodes' imports can overload a small computer.
     graph.until(lambda: graph.call("start").success)
     graph.until_moving()
     killed = Run(tmp_path / "run").episode(2)  # Nobody but the expert's disk had it.

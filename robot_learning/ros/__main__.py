@@ -20,6 +20,8 @@ def _spin(name: str, options: Options, ros_arguments: list[str]) -> int:
     for number in END_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     parent = os.getppid()
+    if name == "learner":  # Before it imports torch, which takes seconds while the robot may be moving.
+        os.nice(10)
     os.environ.update(options.environment())
 
     import rclpy

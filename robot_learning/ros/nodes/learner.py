@@ -1,7 +1,6 @@
 """Asks for episodes, stores them, and publishes versions. It may be slow, remote or gone."""
 
 import array
-import os
 import time
 from typing import Any
 
@@ -20,7 +19,6 @@ from robot_learning.ros.table import Options
 from robot_learning.runs.writer import RunWriter
 from robot_learning.workflows.summary import episode_line, learned
 
-NICENESS = 10
 POLL_PERIOD, BACKLOG = 0.1, 25
 """Steps are asked for this often [s], and again at once if more than this many came."""
 RETRY = 3.0
@@ -30,7 +28,6 @@ FIRST_PATIENCE, PATIENCE = 300.0, 30.0
 
 class LearnerNode(BaseNode):
     def __init__(self, rig: Rig, options: Options) -> None:
-        os.nice(NICENESS)
         self._learner = build_learner(RunWriter(options.run, rig, options.seed))
         super().__init__("learner", rig, options)
         self._total = options.episodes or rig.config.episodes
