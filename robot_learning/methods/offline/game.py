@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
-import scipy.optimize
 import scipy.special
 
 from robot_learning.arrays import Array
