@@ -1,10 +1,13 @@
 """Bounded reads and atomic writes."""
 
+import hashlib
 import os
+from functools import cache
 from pathlib import Path
 
 import platformdirs
 
+from robot_learning import __version__
 from robot_learning.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
@@ -15,6 +18,13 @@ def cache_folder() -> Path:
     folder = Path(os.environ.get("ROBOT_LEARNING_CACHE") or platformdirs.user_cache_path("robot_learning"))
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     return folder
+
+
+@cache
+def release() -> str:
+    """Return the package's version with a hash of its source, which tells apart two checkouts of one version."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return f"{__version__}+{hashlib.sha256(b''.join(source.read_bytes() for source in sources)).hexdigest()[:12]}"
 
 
 def read_input(path: Path, max_megabytes: int) -> bytes:

@@ -17,6 +17,7 @@ class Stream(IntEnum):
     SENSORS = 7
     OPERATOR = 8
     TEACHING = 9
+    CAMPAIGN = 10
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

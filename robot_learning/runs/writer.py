@@ -63,6 +63,17 @@ def check_resume(folder: Path, rig: Rig, seed: int | None) -> int:
     return run.seed
 
 
+def lock_folder(folder: Path, what: str) -> FileLock:
+    """Make the folder if need be, and return its lock, held."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder}: another process is writing this {what}. Stop it, or use another folder.") from None
+    return lock
+
+
 class RunWriter(Run):
     """Holds the folder's lock until `close`, or until the process dies. Every file appears whole or not at all."""
 
@@ -70,14 +81,7 @@ class RunWriter(Run):
         folder = Path(folder).expanduser()
         check_resume(folder, rig, seed)
         nominal = first_version(rig)
-        folder.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(folder / LOCK, thread_local=False)
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"{folder}: another process is writing this run. Stop it, or use another folder."
-            ) from None
+        self._lock = lock_folder(folder, "run")
         try:
             self._open(folder, rig, check_resume(folder, rig, seed), nominal)
         except BaseException:

@@ -6,17 +6,15 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import robot_learning
 from robot_learning.control.rig import Rig
 from robot_learning.control.scoring import succeeded
 from robot_learning.control.task import Task
 from robot_learning.errors import InputError
-from robot_learning.files import cache_folder, write_atomically
+from robot_learning.files import cache_folder, release, write_atomically
 from robot_learning.learning.certificate import certify
 from robot_learning.records.episode import Episode
 from robot_learning.records.plant import Plant
@@ -77,10 +75,9 @@ def _tunings(
 ) -> dict[str, Any]:
     """Return the baselines' gains. Tuning is most of the work, and is cached by all that it depends on."""
     rig = run.rig
-    key = hashlib.sha256(repr((run.seed, rig.config, rig.digest, truth.weights.tolist())).encode())
-    sources = sorted(Path(robot_learning.__file__).parent.rglob("*.py"))
-    for data in (*(one.target.states.tobytes() for one in passes), *(source.read_bytes() for source in sources)):
-        key.update(data)
+    key = hashlib.sha256(repr((run.seed, rig.config, rig.digest, truth.weights.tolist(), release())).encode())
+    for one in passes:
+        key.update(one.target.states.tobytes())
     path, tunings = cache_folder() / f"{key.hexdigest()}.json", dict[str, Any]()
     if not path.exists():
         steps = round(LONGEST_TUNING / rig.dt)
