@@ -114,7 +114,7 @@ def test_the_box_qp_matches_bounded_least_squares(lanes, m):
         root, target = rng.normal(size=(m + 1, m)) + rng.normal(size=(m + 1, 1)) * 2, 3 * rng.normal(size=m + 1)
         sweep.P[:] = 0
         sweep.H[0, n + 1 :, n + 1 : n + 1 + m], sweep.H[0, n + 1 :, n] = root.T @ root, -root.T @ target
-        assert backward(sweep, np.zeros((1, m)), limits, 0.0, 0, 1)[0] == -1
+        assert backward(sweep, np.zeros((1, m)), limits, 0.0, False, 0, 1)[0] == -1
         assert_allclose(sweep.G[0, :, n], lsq_linear(root, target, tuple(limits), "bvls", tol=1e-14).x, atol=1e-8)
 
 

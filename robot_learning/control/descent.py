@@ -12,6 +12,8 @@ from robot_learning.kernels.riccati import Sweep, backward
 
 STEP_SIZES = 0.5 ** np.arange(9)
 SUFFICIENT_DECREASE = 0.1
+BOLD_GAIN = 0.2
+"""Bold steps go on while they gain this share of what was predicted."""
 
 
 class Status(IntEnum):
@@ -83,26 +85,28 @@ def _keep(p: Problem, lane: int) -> bool:
 
 
 @njit(cache=True)
-def _line_search(p: Problem, gains: Array, merit: float, slope: float, curvature: float) -> float:
-    """Take the longest step that gains enough of what was predicted; return its merit, or NaN."""
+def _line_search(
+    p: Problem, gains: Array, merit: float, slope: float, curvature: float, longest: float
+) -> tuple[float, float]:
+    """Take the longest step that gains enough of what was predicted; return its merit, or NaN, and its size."""
     first = 0
     while first < len(STEP_SIZES):
         lanes = len(p.step_sizes) if first else 1  # The full step usually holds, and is quicker alone.
         for lane in range(lanes):
-            p.step_sizes[lane, 0] = STEP_SIZES[first + lane]
+            p.step_sizes[lane, 0] = longest * STEP_SIZES[first + lane]
         _roll_out(p, gains, p.states[0], lanes)
         for lane in range(lanes):
             size = p.step_sizes[lane, 0]
             trial = merit_of(p, p.trial_states[:, lane], p.trial_inputs[:, lane])
-            if trial - merit <= SUFFICIENT_DECREASE * size * (slope + size * curvature / 2):
+            if trial - merit <= SUFFICIENT_DECREASE * min(size, 1.0) * (slope + min(size, 1.0) * curvature / 2):
                 _keep(p, lane)
-                return trial
+                return trial, size
         first += lanes
-    return np.nan
+    return np.nan, 1.0
 
 
 @njit(cache=True)
-def backward_pass(p: Problem, sweep: Sweep, mu: float) -> tuple[bool, float, float]:
+def backward_pass(p: Problem, sweep: Sweep, mu: float, bold: bool) -> tuple[bool, float, float]:
     """Fill `sweep.G` about the plan; return whether it failed, and the predicted slope and curvature."""
     stop, block, n = len(sweep.G), len(sweep.F), len(sweep.P)
     slope = curvature = 0.0
@@ -115,7 +119,7 @@ def backward_pass(p: Problem, sweep: Sweep, mu: float) -> tuple[bool, float, flo
                     sweep.P[i, j] = sweep.H[steps, i, j]
         if steps:
             run(p.linearize, steps, (x, u, p.context[first:], p.timing, p.weights, sweep.F))
-            failed, block_slope, block_curvature = backward(sweep, p.inputs, p.limits, mu, first, first + steps)
+            failed, block_slope, block_curvature = backward(sweep, p.inputs, p.limits, mu, bold, first, first + steps)
             if failed >= 0:
                 return True, 0.0, 0.0
             slope, curvature = slope + block_slope, curvature + block_curvature
@@ -123,9 +127,11 @@ def backward_pass(p: Problem, sweep: Sweep, mu: float) -> tuple[bool, float, flo
 
 
 @njit(cache=True, error_model="numpy")
-def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float) -> tuple[int, int, float]:
+def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float, bold: bool) -> tuple[int, int, float]:
     """Roll the present plan and gains out from `x0`, then improve it in at most `budget` steps.
 
+    From a poor guess, the box QP at each knot clamps far too many inputs, and lets go of only a few in each pass.
+    So a `bold` descent begins with projected Newton steps (Bertsekas, 1982), which takes about half the passes.
     Returns the status, the steps taken and the cost without penalties.
     """
     p.step_sizes[0, 0] = 0.0
@@ -137,9 +143,9 @@ def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float) 
     n, m = sweep.P.shape[0], sweep.G.shape[1]
     # Levenberg-Marquardt: μ is zero, or 10^level times the size of Quu.
     level, lowest, highest, scale = -7, -6, 6, 1e-12
-    status, iterations, last_gain = Status.ITERATION_LIMIT.value, 0, 0.0
+    status, iterations, last_gain, longest = Status.ITERATION_LIMIT.value, 0, 0.0, 1.0
     while iterations < budget:
-        failed, slope, curvature = backward_pass(p, sweep, 10.0**level * scale * (level >= lowest))
+        failed, slope, curvature = backward_pass(p, sweep, 10.0**level * scale * (level >= lowest), bold)
         if level < lowest:
             for i in range(n + 1, n + 1 + m):
                 scale = max(scale, sweep.Q[0, i, i])
@@ -148,8 +154,14 @@ def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float) 
         if gain <= negligible:
             status = Status.CONVERGED.value
             break
-        trial = _line_search(p, sweep.G, merit, slope, curvature) if not failed and gain > 0 else np.nan
+        searching = not failed and gain > 0
+        trial, size = _line_search(p, sweep.G, merit, slope, curvature, longest) if searching else (np.nan, 1.0)
+        longest = 1.0
         if not np.isnan(trial):
+            # The curvature that Gauss-Newton omits changes slowly, so this step's best size suits the next too.
+            bend = 2 * (trial - merit - slope * size) / size**2
+            longest = min(max(-slope / bend, 0.5), 2.0) if bend > 0 else 2.0
+            bold = bold and merit - trial >= BOLD_GAIN * gain
             # Gauss-Newton converges linearly. When a step went as predicted and gained far less
             # than the last, the root of their ratio bounds the rate with room to spare, which
             # saves a pass that would only confirm it.
@@ -159,6 +171,8 @@ def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float) 
             if remaining <= negligible:
                 status = Status.CONVERGED.value
                 break
+        elif bold:
+            bold = False
         elif failed and level == lowest and scale < 1e12:
             scale *= 100  # Quu is singular, and this μ is lost in round-off.
         elif level < highest:

@@ -179,7 +179,7 @@ class ILQR:
         guess = 0.0 if initial_inputs is None else checked("initial_inputs", initial_inputs, shape, shape[1:])
         self._forget()
         p.inputs[:-1] = guess
-        return self._optimise(x0)
+        return self._optimise(x0, cold=True)
 
     def resolve(self, x0: ArrayLike, shift: int = 1, guide: tuple[Array, Array] | None = None) -> Plan:
         """Solve `shift` steps later, for a receding horizon.
@@ -200,7 +200,7 @@ class ILQR:
             kept = max(len(array) - shift, 1)
             array[:kept] = array[-kept:]
             array[kept:] = array[kept - 1] if tail is None else tail[kept:]
-        return self._optimise(x0)
+        return self._optimise(x0, cold=False)
 
     def local_expert(self, states: Array, inputs: Array) -> LocalExpert | None:
         """Return one backward pass about a trajectory, or None if it fails.
@@ -213,7 +213,7 @@ class ILQR:
             self._sweep = self._sweep._replace(Q=np.zeros((horizon, *self._sweep.Q.shape[1:])))
         self._forget()
         p.states[:], p.inputs[:-1], sweep = states, inputs, self._sweep
-        self.warm = not backward_pass(p, sweep, 0.0)[0] and bool(np.isfinite(sweep.G).all())
+        self.warm = not backward_pass(p, sweep, 0.0, False)[0] and bool(np.isfinite(sweep.G).all())
         if not self.warm:
             return None
         curvatures = sweep.Q[:, n + 1 :, n + 1 : n + 1 + m].copy()
@@ -234,12 +234,13 @@ class ILQR:
         table[:, -1 - self._constraints : -1] *= table[0, -1] / penalty
         table[:, -1] = penalty
 
-    def _optimise(self, x0: ArrayLike) -> Plan:
+    def _optimise(self, x0: ArrayLike, cold: bool) -> Plan:
         p, self.warm = self.problem, False
         start = np.array(checked("x0", x0, p.states.shape[1:]))
         iterations, violation = 0, np.inf
         while True:
-            code, steps, cost = descend(p, self._sweep, start, self.max_iterations - iterations, self.tolerance)
+            budget = self.max_iterations - iterations
+            code, steps, cost = descend(p, self._sweep, start, budget, self.tolerance, cold and not iterations)
             status, iterations = Status(code), iterations + steps
             if not self._constraints or status is Status.DIVERGED:
                 violation = np.inf if self._constraints else 0.0

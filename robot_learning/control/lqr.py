@@ -41,7 +41,9 @@ def time_varying_lqr(A: ArrayLike, B: ArrayLike, Q: ArrayLike, R: ArrayLike, Qf:
     sweep.H[:, :n, :n] = checked("Q", Q, (n, n), (horizon, n, n))
     sweep.H[:, u, u] = checked("R", R, (m, m), (horizon, m, m))
     sweep.P[:, :n] = checked("Qf", Qf, (n, n))
-    failed, _, _ = backward(sweep, np.zeros((horizon, m)), np.outer([-np.inf, np.inf], np.ones(m)), 0.0, 0, horizon)
+    failed, _, _ = backward(
+        sweep, np.zeros((horizon, m)), np.outer([-np.inf, np.inf], np.ones(m)), 0.0, False, 0, horizon
+    )
     if failed >= 0:
         raise InputError(f"R + BᵀPB is not positive definite at step {failed}. Make R positive definite.")
     return Regulator(sweep.G[:, :, :n].copy(), sweep.P[:, :n].copy())

@@ -147,9 +147,12 @@ class Sweep(NamedTuple):
 
 
 @njit(cache=True, error_model="numpy")
-def backward(sweep: Sweep, inputs: Array, limits: Array, mu: float, first: int, stop: int) -> tuple[int, float, float]:
+def backward(
+    sweep: Sweep, inputs: Array, limits: Array, mu: float, bold: bool, first: int, stop: int
+) -> tuple[int, float, float]:
     """Fill `sweep.G[first:stop]` from the block that starts at `first`, keeping `inputs` + k inside `limits` (2, m).
 
+    If `bold`, only inputs that are at a limit already are kept from passing it, and the roll-out must clip the rest.
     Returns the knot at which Quu + μI was not positive definite, or −1, and the slope and
     curvature of the predicted change in cost, α·slope + α²·curvature/2, for a step α.
     """
@@ -159,6 +162,9 @@ def backward(sweep: Sweep, inputs: Array, limits: Array, mu: float, first: int, 
     for t in range(stop - 1, first - 1, -1):
         Q, gains = sweep.Q[t % len(sweep.Q)], G[t]
         run(sweep.expand, 1, (sweep.F[t - first], sweep.H[t - first], P, sweep.PF, Q))
+        for i in range(m):
+            if bold and limits[int(sides[t, i] > 0), i] != inputs[t, i]:
+                sides[t, i] = 0.0
         for attempt in range(10 + 10 * m):
             for i in range(m):
                 choice[0, i] = sides[t, i]
@@ -177,7 +183,8 @@ def backward(sweep: Sweep, inputs: Array, limits: Array, mu: float, first: int, 
                 knot_curvature += k * bend
                 side = sides[t, i]
                 if side == 0:
-                    side = 1.0 * (inputs[t, i] + k > limits[1, i]) - (inputs[t, i] + k < limits[0, i])
+                    reach = 1e-9 * k if bold else k
+                    side = 1.0 * (reach > limits[1, i] - inputs[t, i]) - (reach < limits[0, i] - inputs[t, i])
                 elif side * (gradient + bend + mu * k) > 1e-12 * abs(gradient):
                     side = 0.0
                 # Changing all at once is quickest but can cycle; Murty's one at a time cannot.
