@@ -1,127 +1,133 @@
-"""iLQR to convergence through `rl.ILQR`, beside Crocoddyl, interleaved in one run.
+"""iLQR to convergence through `rl.ILQR`, beside Crocoddyl, fatrop and IPOPT, interleaved in one run.
 
-Each solver stops by its own test. Crocoddyl gets its fastest solver, and the loosest threshold at
-which it still ends within 1e-6 of the optimum.
+Each solver stops by its own test. A peer gets the quickest of its settings, and the loosest threshold at which it
+still ends within a millionth of the cost that it reaches at a tight one.
 """
 
 import argparse
-import re
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import crocoddyl
 import numpy as np
-import pinocchio
-import pybullet_data
+import peer_casadi
+import peer_crocoddyl
+from problems import Problem, problems
+from table import Row, keep
 
 import robot_learning as rl
+from robot_learning.kernels.machine import host_lanes
+from robot_learning.robots.dynamics import Dynamics
 
-DT = 0.01
-Q, R, QF = np.repeat([100.0, 1.0], 7), np.full(7, 0.01), np.repeat([1000.0, 10.0], 7)
-LIMITS = np.array([25.0, 60, 15, 25, 3, 3, 1])
-START = np.r_[0, 0.3, 0, -0.8, 0, 0.5, 0, np.zeros(7)]
-GOAL = np.r_[0.8, 0.8, -0.5, -1.4, 0.6, 1, -0.4, np.zeros(7)]
 Solve = Callable[[], float]
+PEERS = {
+    "Crocoddyl": peer_crocoddyl.settings,
+    "fatrop": partial(peer_casadi.settings, "fatrop"),
+    "IPOPT": partial(peer_casadi.settings, "ipopt"),
+}
+CLOSE, TIGHT, SAME_OPTIMUM = 1e-6, 1e-8, 1e-4
+LANE_TARGETS = {4: 6, 2: 4}
+TURN = 0.02
+"""Each solver repeats itself for this long [s] before the next has its turn."""
 
 
-def peer_problem(
-    arm: pinocchio.Model, goal: np.ndarray, horizon: int, limited: bool, threads: int
-) -> crocoddyl.ShootingProblem:
-    """The same problem, from Crocoddyl's compiled parts alone."""
-    state = crocoddyl.StateMultibody(arm)
-
-    def knot(weights: np.ndarray, dt: float) -> crocoddyl.IntegratedActionModelEuler:
-        costs = crocoddyl.CostModelSum(state)
-        squares = {"x": (weights, crocoddyl.ResidualModelState(state, goal))}
-        if dt:
-            squares["u"] = R, crocoddyl.ResidualModelControl(state)
-        for name, (weight, residual) in squares.items():
-            activation = crocoddyl.ActivationModelWeightedQuad(weight)
-            costs.addCost(name, crocoddyl.CostModelResidual(state, activation, residual), 1.0)
-        dynamics = crocoddyl.DifferentialActionModelFreeFwdDynamics(state, crocoddyl.ActuationModelFull(state), costs)
-        model = crocoddyl.IntegratedActionModelEuler(dynamics, dt)
-        if limited:
-            model.u_lb, model.u_ub = -LIMITS, LIMITS
-        return model
-
-    problem = crocoddyl.ShootingProblem(START, [knot(Q, DT)] * horizon, knot(QF, 0.0))
-    problem.nthreads = threads
-    return problem
+def timed(solve: Solve) -> tuple[float, float]:
+    """Return the time [ms] and the cost."""
+    begin = time.perf_counter()
+    cost = solve()
+    return 1e3 * (time.perf_counter() - begin), cost
 
 
-def medians(solves: list[Solve], turns: int, repeats: int) -> np.ndarray:
-    """Return each one's median time [ms]. They take turns, each solving several times in a turn."""
-    times = np.zeros((turns, len(solves), repeats))
-    for turn, i, repeat in np.ndindex(times.shape):
-        begin = time.perf_counter()
-        solves[i]()
-        times[turn, i, repeat] = time.perf_counter() - begin
-    return 1e3 * np.median(times, axis=(0, 2))
+def medians(solves: dict[str, Solve], turns: int) -> dict[str, float]:
+    """Return each one's median time [ms]."""
+    times: dict[str, list[float]] = {name: [] for name in solves}
+    for _ in range(turns):
+        for name, solve in solves.items():
+            end = time.perf_counter() + TURN
+            while time.perf_counter() < end:
+                times[name].append(timed(solve)[0])
+    return {name: float(np.median(own)) for name, own in times.items()}
 
 
-def peer_solves(
-    problem: crocoddyl.ShootingProblem, guess: np.ndarray, limited: bool, optimum: float
-) -> dict[str, Solve]:
-    """Return each Crocoddyl solver and first guess that reaches the optimum, at its loosest threshold."""
-    inputs = crocoddyl.StdVec_VectorXs()
-    inputs.extend(list(guess))
-    held = crocoddyl.StdVec_VectorXs()
-    held.extend([START] * (len(guess) + 1))
-    solves = {}
-    for kind in ("BoxDDP", "BoxFDDP") if limited else ("DDP", "FDDP"):
-        for start, states, feasible in (("rolled out", problem.rollout(inputs), True), ("held", held, False)):
-            solver = getattr(crocoddyl, f"Solver{kind}")(problem)
-
-            def solve(
-                solver: crocoddyl.SolverDDP = solver, states: object = states, feasible: bool = feasible
-            ) -> float:
-                solver.solve(states, inputs, 500, feasible, 1e-9)
-                return solver.cost
-
-            for threshold in 10.0 ** -np.arange(2, 14):
-                solver.th_stop = threshold
-                if abs(solve() - optimum) < 1e-6 and solver.iter < 499:
-                    solves[f"{kind}, {start}"] = solve
-                    break
-    return solves
+def best(settings: Iterable[Callable[[float], Solve]], ours: float) -> Solve | None:
+    """Return a peer's quickest solve, among those that reach as good an optimum as ours if any does."""
+    candidates = []
+    for at in settings:
+        optimum = at(TIGHT)()
+        for threshold in np.geomspace(1e-2, TIGHT, 7) if np.isfinite(optimum) else ():
+            if abs((solve := at(threshold))() - optimum) <= CLOSE * optimum:
+                candidates.append((optimum > ours * (1 + SAME_OPTIMUM), min(timed(solve)[0] for _ in range(2)), solve))
+                break
+    return min(candidates, key=lambda candidate: candidate[:2])[2] if candidates else None
 
 
-def compare(config: Path, name: str, goal: np.ndarray, horizon: int, limited: bool, threads: int) -> str:
-    """Return one row of the table."""
-    arm = pinocchio.buildModelFromUrdf(str(config.with_suffix(".urdf")))
-    guess = np.tile(pinocchio.computeGeneralizedGravity(arm, arm.createData(), START[:7]), (horizon, 1))
-    problem = rl.load_model(config), rl.QuadraticCost(Q, R, QF, goal), horizon, DT, LIMITS if limited else np.inf
-    optimum = rl.ILQR(*problem, tolerance=1e-13).solve(START, guess).cost
-    solver = rl.ILQR(*problem)
-    plan = solver.solve(START, guess)
-    if not plan.converged or abs(plan.cost - optimum) > 1e-6:
-        raise SystemExit(f"{name}: {plan.message} The cost is {plan.cost}, against {optimum}.")
-    row = f"| {name} | {horizon} | {'yes' if limited else 'no'} | {optimum:.8f} "
-    peers = peer_solves(peer_problem(arm, goal, horizon, limited, threads), guess, limited, optimum)
-    ours, *theirs = medians([lambda: solver.solve(START, guess).cost, *peers.values()], turns=20, repeats=5)
-    if not peers:
-        return row + f"| {ours:.3f} | did not reach the optimum | |"
-    best = int(np.argmin(theirs))
-    return row + f"| {ours:.3f} | {theirs[best]:.2f} ({list(peers)[best]}) | {theirs[best] / ours:.1f}× |"
+def our_solve(problem: Problem, lanes: int) -> Solve:
+    """Return our solve with its default settings, having checked that it ends at its optimum."""
+    model = replace(problem.model, dynamics=Dynamics(problem.model.robot, frozen=True, lanes=lanes))
+    given = model, rl.QuadraticCost(problem.Q, problem.R, problem.Qf, problem.goal), problem.horizon, problem.dt
+    solver, guess = rl.ILQR(*given, problem.limits), problem.guess
+    optimum = rl.ILQR(*given, problem.limits, tolerance=1e-13).solve(problem.start, guess).cost
+    plan = solver.solve(problem.start, guess)
+    if not plan.converged or plan.cost > optimum * (1 + CLOSE):
+        raise SystemExit(f"{problem.name}, {problem.horizon}: {plan.message} The cost is {plan.cost}, not {optimum}.")
+    return lambda: solver.solve(problem.start, guess).cost
+
+
+def measure(problem: Problem, peers: Iterable[str], turns: int) -> dict[str, float]:
+    """Return the times [ms], ours by lanes. A peer that does not converge has none."""
+    solves = {str(lanes): our_solve(problem, lanes) for lanes in (8, 4, 2) if lanes <= host_lanes()}
+    cost = solves["2"]()
+    solves |= {name: solve for name in peers if (solve := best(PEERS[name](problem), cost))}
+    times, costs = medians(solves, turns), {name: solve() for name, solve in solves.items()}
+    shown = (f"{name}: {times[name]:.3g} ms, {costs[name]:.6g}" for name in solves)
+    print(problem.name, problem.horizon, "limited" * problem.limited, *shown, sep=" | ", file=sys.stderr, flush=True)
+    return times | {"worse": float(min(costs.values()) < cost * (1 - SAME_OPTIMUM))}
+
+
+def listed(values: Iterable[float], unit: str) -> str:
+    return ", ".join("–" if np.isnan(value) else f"{float(f'{value:.3g}'):g}" for value in values) + unit
+
+
+def rows(group: list[Problem], times: list[dict[str, float]]) -> tuple[Row, dict[int, np.ndarray]]:
+    """Return the row of one robot's horizons, and the ratios to Crocoddyl by lanes."""
+    problem, column = group[0], lambda name: np.array([own.get(name, np.nan) for own in times])
+    ours = column(str(host_lanes()))
+    ratios = {name: column(name) / ours for name in PEERS if np.isfinite(column(name)).any()}
+    targets = {"Crocoddyl": 30 if problem.limited and "design" in problem.name else 10, "fatrop": 8}
+    targets = {name: least for name, least in targets.items() if name in ratios}
+    row = Row(
+        problem.name + ", limits" * problem.limited,
+        listed(ours, " ms") + "†" * bool(column("worse").any()),
+        "<br>".join(f"{name} {listed(column(name), '')}" for name in ratios),
+        "<br>".join(listed(own, "×") for own in ratios.values()),
+        "; ".join(f"{least}×" for least in targets.values()),
+        not any((ratios[name] < least).any() for name, least in targets.items()),
+    )
+    return row, {lanes: column("Crocoddyl") / column(str(lanes)) for lanes in LANE_TARGETS}
 
 
 def main() -> None:
-    """Print the table."""
+    """Write the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=1, help="for Crocoddyl; ours always uses one")
-    threads = parser.parse_args().threads
-    print("| Goal | Horizon | Limits | Optimum | Ours [ms] | Crocoddyl [ms] | Ratio |\n|---|---|---|---|---|---|---|")
+    parser.add_argument("--seed", type=int, default=5000, help="draws the goals")
+    parser.add_argument("--turns", type=int, default=7)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder) / "iiwa.yaml"
-        urdf = (Path(pybullet_data.getDataPath()) / "kuka_iiwa/model.urdf").read_text()
-        config.with_suffix(".urdf").write_text(re.sub(r"<dynamics[^>]*>", "", urdf))
-        config.write_text("robot: {kind: arm, urdf: iiwa.urdf}")
-        drawn = START + np.r_[np.random.default_rng(1).uniform(-0.7, 0.7, 7), np.zeros(7)]
-        for name, goal, horizon in (("reach", GOAL, 50), ("drawn", drawn, 20), ("drawn", drawn, 200)):
-            for limited in (False, True):
-                print(compare(config, name, goal, horizon, limited, threads), flush=True)
+        groups = list(problems(Path(folder), arguments.seed))
+    table = [rows(group, [measure(problem, PEERS, arguments.turns) for problem in group]) for group in groups]
+    keep("solver", [row for row, _ in table], ["casadi", "crocoddyl", "llvmlite", "numba"])
+    narrow = []
+    for lanes, least in LANE_TARGETS.items():
+        ratios = np.concatenate([own[lanes] for _, own in table])
+        if (ratios := ratios[np.isfinite(ratios)]).size:
+            span = f"{ratios.min():.1f}–{ratios.max():.0f}×, median {np.median(ratios):.1f}×"
+            met = f"{(ratios >= least).sum()} of {len(ratios)} problems meet it"
+            narrow.append(Row(f"{lanes} lanes", met, "Crocoddyl", span, f"{least}×", bool(ratios.min() >= least)))
+    keep("lanes", narrow, ["crocoddyl"])
 
 
 if __name__ == "__main__":

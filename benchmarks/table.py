@@ -1,4 +1,4 @@
-"""Our figures beside the peers'. Each benchmark keeps its own part of docs/peers.md, the only place where they stand."""
+"""Our figures beside the peers'. Each benchmark writes its own part of docs/peers.md."""
 
 import os
 import platform
