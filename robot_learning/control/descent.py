@@ -161,12 +161,14 @@ def descend(p: Problem, sweep: Sweep, x0: Array, budget: int, tolerance: float, 
             # The curvature that Gauss-Newton omits changes slowly, so this step's best size suits the next too.
             bend = 2 * (trial - merit - slope * size) / size**2
             longest = min(max(-slope / bend, 0.5), 2.0) if bend > 0 else 2.0
+            longest = 1.0 if abs(longest - 1) < 0.1 else longest
             bold = bold and merit - trial >= BOLD_GAIN * gain
-            # Gauss-Newton converges linearly. When a step went as predicted and gained far less
-            # than the last, the root of their ratio bounds the rate with room to spare, which
-            # saves a pass that would only confirm it.
-            as_predicted = abs(merit - trial - gain) < 0.1 * gain
-            remaining = gain * np.sqrt(gain / last_gain) if as_predicted and gain < 0.01 * last_gain else np.inf
+            # Either bound saves a pass that would only confirm it. What is left is of second order in the
+            # prediction's miss. And Gauss-Newton converges linearly: when a step went as predicted and gained
+            # far less than the last, the root of their ratio bounds the rate with room to spare.
+            miss = abs(trial - merit - size * (slope + size * curvature / 2)) + gain * (1 - size) ** 2
+            quick = miss < 0.1 * gain and gain < 0.01 * last_gain
+            remaining = min(miss, gain * np.sqrt(gain / last_gain)) if quick else miss
             merit, last_gain, iterations, level = trial, gain, iterations + 1, max(level - 1, lowest - 1)
             if remaining <= negligible:
                 status = Status.CONVERGED.value

@@ -17,7 +17,7 @@ from robot_learning.arrays import Array
 from robot_learning.control.costs import StateLimits
 from robot_learning.control.envelope import Envelope
 from robot_learning.control.governor import Governor
-from robot_learning.control.ilqr import Plan
+from robot_learning.control.ilqr import ILQR, Plan
 from robot_learning.control.planner import Planner
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.records.messages import Estimate, Law
@@ -99,7 +99,7 @@ class Expert:
         if not (reference := self._govern(governor, target, estimate) if governor else target):
             return None
         ahead = reference.sample(time, self._horizon + 1)
-        feedforward = self._regulator.aim(ahead, estimate.disturbance)
+        feedforward = self._regulator.aim(ahead, estimate.disturbance, self._optimiser)
         if not (local := solver.local_expert(ahead, feedforward)):
             self.failure = "LQR about the reference has no solution."
             return None
@@ -107,7 +107,9 @@ class Expert:
         if damping:
             about = Tracking(*rig.dynamics.feedforward(*ahead[[0, 0, 1]], rig.calm, rig.timing, solver.problem.weights))
             offsets, gains = 0 * offsets, np.broadcast_to(about.demand @ version.control["hold_gains"], gains.shape)
-        if self._optimiser and (plan := self._optimise(self._optimiser, estimate, ahead, elapsed)):
+        if self._optimiser and (
+            plan := self._optimise(self._optimiser.solver, estimate, (ahead, feedforward), elapsed)
+        ):
             self.planned = plan.states
             (planned_error,) = rig.dynamics.difference(plan.states[:-1], ahead[:-1])
             offsets = plan.inputs - feedforward - (gains @ planned_error[..., None])[..., 0]
@@ -150,12 +152,11 @@ class Expert:
         self.failure = governor.plan(target, time, start, estimate.disturbance)
         return governor.reference
 
-    def _optimise(self, planner: Planner, estimate: Estimate, ahead: Array, elapsed: float) -> Plan | None:
+    def _optimise(self, solver: ILQR, estimate: Estimate, guide: tuple[Array, Array], elapsed: float) -> Plan | None:
         """Return iLQR's plan, warm-started from the last one if that converges.
 
         Otherwise it starts from LQR's roll-out, so that an unfinished solve is never worse than LQR.
         """
-        solver, guide = planner.solver, (ahead, planner.aim(ahead, estimate.disturbance))
         if 0 < elapsed < HORIZON / 2 and solver.warm:
             plan = solver.resolve(estimate.state, round(elapsed / self._rig.dt), guide)
             if plan.converged:

@@ -15,6 +15,7 @@ from robot_learning.control.lyapunov import allowed_share
 from robot_learning.control.monitor import Multiplexer, StallMonitor
 from robot_learning.control.output import Choice, build_output
 from robot_learning.control.perception import Perception
+from robot_learning.control.quick import finite
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.control.takeover import Takeover
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Step, Wish
@@ -262,10 +263,9 @@ class Guard:
 
     def _too_far(self, state: Array, error: Array, target: Reference, time: float) -> bool:
         """Return whether the robot has left its reference, or a governor has led it away from a motion to follow."""
-        rig, tracked = self._rig, self._rig.robot.tracked
-        worst = np.abs(error[tracked]).max()
+        rig, worst = self._rig, self._rig.worst(error)
         if rig.robot.objective and rig.goal is None:
-            worst = max(worst, np.abs(self._output.difference(state, target.sample(time, 1)[0])[0][tracked]).max())
+            worst = max(worst, rig.worst(self._output.difference(state, target.sample(time, 1)[0])[0]))
         return bool(worst > rig.config.control.abort_error)
 
     def _choose(self, law: Law) -> Choice | None:
@@ -276,7 +276,7 @@ class Guard:
             return self._follow(law)
         controller, motion = steered
         (error,) = self._output.difference(estimate.state, motion.states[-2])
-        if not np.abs(error[self._rig.robot.tracked]).max() <= self._rig.config.control.abort_error:
+        if not self._rig.worst(error) <= self._rig.config.control.abort_error:
             self.stop(Fault.ERROR_TOO_LARGE)
             return None
         return self._output.steer(motion, estimate, controller, self._period)
@@ -292,7 +292,7 @@ class Guard:
         error, context = tracking.error, tracking.context.copy()
         knot = min(max(round((self._stamp - law.stamp) / rig.dt), 0), len(law.gains) - 1)
         asked = tracking.feedforward + law.offsets[knot] + law.gains[knot] @ error
-        if not np.isfinite(asked).all():
+        if not finite(asked):
             self.stop(Fault.COMMAND_NOT_FINITE)
         elif self._too_far(estimate.state, error, target, time):
             self.stop(Fault.ERROR_TOO_LARGE)
@@ -306,11 +306,15 @@ class Guard:
         def next_error(command: Array) -> Array:
             return output.difference(output.step(estimate.state, command, context)[0], following)[0].copy()
 
-        if law.trust and isinstance(proposal, Proposal) and np.isfinite(proposal.command).all():
+        if law.trust and isinstance(proposal, Proposal) and finite(proposal.command):
             wish, asked = asked, explored(law.trust * proposal.command + (1 - law.trust) * asked)
             # V falls under the expert's command only if the rate limit lets the guard return to it at once.
             near = toward(wish, asked, wish, output.leeway)
-            reach = 1.0 if (near == asked).all() else float(np.abs(near - wish).max() / np.abs(asked - wish).max())
+            reach = (
+                1.0
+                if near.tolist() == asked.tolist()
+                else float(np.abs(near - wish).max() / np.abs(asked - wish).max())
+            )
             command, version = output.bounded(near, tracking.feedforward), self.version
             ends = next_error(expert), next_error(command)
             share = allowed_share(law.value, value, *ends, version.control["step_error"], version.gain_error)
@@ -320,7 +324,7 @@ class Guard:
             if len(law.noise):
                 expert = output.bounded(asked := explored(asked), tracking.feedforward)
             choice = Choice(Controller.EXPERT, target, asked, expert, context, lyapunov=value)
-        if not np.isfinite(choice.command).all():
+        if not finite(choice.command):
             self.stop(Fault.COMMAND_NOT_FINITE)
             return None
         return output.follow(choice, self._estimate, reference, self._period)

@@ -33,7 +33,7 @@ class StallMonitor:
         return self._earlier[0]
 
     def _distance(self, state: Array, other: Array) -> float:
-        return float(np.abs(self._difference(state, other)[0][self._rig.robot.tracked]).max())
+        return self._rig.worst(self._difference(state, other)[0])
 
     def moved(self, stamp: float, state: Array) -> bool:
         """Return whether the robot has left the place where it was last seen to be."""

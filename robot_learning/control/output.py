@@ -1,13 +1,14 @@
 """The guard's last stage: keep a command within the limits, and stop the robot. Both depend on the driver."""
 
 import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from robot_learning.arrays import Array
 from robot_learning.control.envelope import Envelope, toward
 from robot_learning.control.perception import LONGEST_GAP
+from robot_learning.control.quick import finite
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.control.stream import Stream
 from robot_learning.records.messages import Controller, Estimate
@@ -16,8 +17,7 @@ from robot_learning.records.version import Version
 from robot_learning.robots.jointed import Jointed
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """A command, and how it came about."""
 
     controller: Controller
@@ -72,7 +72,7 @@ class Output:
 
     def _emit(self, command: Array) -> Array:
         """Return what is sent. It is the last command again if this one is not finite."""
-        if np.isfinite(command).all():
+        if finite(command):
             self.sent = np.maximum(command, self._limits.least_input)
         elif self.sent is None:
             self.sent = np.maximum(self._no_command, self._limits.least_input)
@@ -82,17 +82,17 @@ class Output:
         """Take out the acceleration that would lead past a position or speed limit."""
         rig, state, command = self._rig, estimate.state, choice.command
         excess = self._envelope.excess(state, self.step(state, command, choice.context)[0], desired)
-        self.limiting = bool(excess.any())
+        self.limiting = any(excess.tolist())
         if self.limiting:
             command = (
                 command - Tracking(*self.track(state, state, state, estimate.disturbance)).demand @ excess / rig.dt
             )
         if rig.robot.holds_itself and self._resting(choice.target, estimate.stamp):
-            return replace(choice, asked=(parked := self._emit(rig.robot.parked(command))), command=parked)
+            return choice._replace(asked=(parked := self._emit(rig.robot.parked(command))), command=parked)
         command = rig.robot.tamed(
             command, state, estimate.disturbance, self._version.model if self._version.number else None
         )
-        return replace(choice, command=self._emit(self.bounded(command)))
+        return choice._replace(command=self._emit(self.bounded(command)))
 
     def _resting(self, target: Reference, stamp: float) -> bool:
         robot = self._rig.robot
@@ -114,7 +114,7 @@ class Output:
         rig, time = self._rig, estimate.stamp + self._version.delay
         if self._hold and rig.robot.objective:  # After a skid or a tumble, going back would be no way to stop.
             (error,) = self.difference(estimate.state, self._hold.sample(time, 1)[0])
-            self._hold = self._hold if np.abs(error[rig.robot.tracked]).max() <= rig.config.control.tube else None
+            self._hold = self._hold if rig.worst(error) <= rig.config.control.tube else None
         if ignored or not self._hold:
             self._hold = Reference(rig.robot.braking(estimate.state, rig.dt), rig.dt, time)
         return self._send(self._keep_to(self._hold, estimate, Controller.HOLD), estimate)
@@ -193,7 +193,7 @@ class ServoOutput(Output):
             target = np.array([choice.command, choice.command, acceleration + self._lag * jerk])
         withheld = self._move(target, self._by_position, estimate, self._since(elapsed))
         assert self.sent is not None
-        return replace(choice, asked=self.sent + (choice.asked - choice.command) + withheld, command=self.sent)
+        return choice._replace(asked=self.sent + (choice.asked - choice.command) + withheld, command=self.sent)
 
     def brake(self, estimate: Estimate, elapsed: float, ignored: bool) -> Choice:
         """A set point that was left behind would make the robot jump when its driver listens again."""

@@ -119,7 +119,7 @@ class Perception:
         state, self._disturbance = corrected.copy(), self._disturbance.copy()
         # In a swing, what the model misses now says little of what it will miss next.
         pace = 0.0 if rig.goal is None else float(state[-nv:] @ state[-nv:]) / SWING**2
-        self._disturbance[:nv] += force * min(rig.dt / gap, 1.0) / (1 + pace**2)
+        self._disturbance[:nv] += force * (min(rig.dt / gap, 1.0) / (1 + pace**2))
         if (applied := self.acting(self._stamp, stamp)) is not None:
             r, a = self._balance(self._state, state, applied, gap)
             update_inertia(self._disturbance[nv:], self._memory, r, a, gap, self._scales)
@@ -142,7 +142,7 @@ class Perception:
             if 0.25 < gap / rig.dt <= LONGEST_GAP and self._stamp - delay >= self._stamps[0]:
                 self.expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)
                 (surprise,) = self._difference(state, self.expected)
-                self.jumped = np.abs(surprise[rig.robot.tracked]).max() > rig.config.control.tube
+                self.jumped = rig.worst(surprise) > rig.config.control.tube
                 state = state if self.jumped else self._correct_by(state, stamp, gap)
             steps = math.ceil(delay / rig.dt - 0.25) or int(delay > 1e-5)
             predicted = _predict(*model, state, self._disturbance, stamp, delay, steps)

@@ -66,15 +66,16 @@ class Planner:
         """Set the Hessian of the cost to go from the horizon's end."""
         self._data["error_weights"][-1] = value.ravel()
 
-    def aim(self, reference: Array, disturbance: Array) -> Array:
-        """Track these horizon + 1 states from now on; return the feed-forward commands."""
-        rig, problem = self._rig, self.solver.problem
+    def aim(self, reference: Array, disturbance: Array, also: "Planner | None" = None) -> Array:
+        """Track these horizon + 1 states from now on, and have `also` do so; return the feed-forward commands."""
+        rig, weights = self._rig, self.solver.problem.weights
         before, after = reference[:-1], reference[1:]
-        along = Tracking(*rig.dynamics.feedforward(before, before, after, disturbance, rig.timing, problem.weights))
-        problem.context[:] = along.context
-        self._data["reference"][:] = reference
-        self._data["feedforward"][:-1] = along.feedforward
-        self._data["response"][:-1] = along.response.reshape(self._horizon, -1)
+        along = Tracking(*rig.dynamics.feedforward(before, before, after, disturbance, rig.timing, weights))
+        for planner in filter(None, (self, also)):
+            planner.solver.problem.context[:] = along.context
+            planner._data["reference"][:] = reference
+            planner._data["feedforward"][:-1] = along.feedforward
+            planner._data["response"][:-1] = along.response.reshape(self._horizon, -1)
         return along.feedforward
 
 

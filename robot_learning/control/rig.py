@@ -12,6 +12,7 @@ import numpy as np
 from robot_learning.arrays import Array
 from robot_learning.config.constraints import ConstraintsSection
 from robot_learning.config.loading import Setup
+from robot_learning.control.quick import largest
 from robot_learning.errors import InputError
 from robot_learning.kernels.kernel import Kernel
 from robot_learning.records.episode import Episode, Origin
@@ -32,6 +33,7 @@ class Rig:
         self.digest = setup.digest + self.robot.fingerprint
         self.calm = np.zeros(2 * self.robot.rate_size)
         """No disturbance."""
+        self._tracked = np.array(self.robot.tracked, np.int64)
 
     def check_gravity(self) -> None:
         """Raise if this is a real arm whose efforts could mean two things."""
@@ -111,6 +113,10 @@ class Rig:
     def tracked_errors(self, states: Array, desired: Array) -> Array:
         """Return the part of states ⊖ desired that the tube bounds."""
         return self.dynamics.difference(states, desired)[0][..., self.robot.tracked]
+
+    def worst(self, error: Array) -> float:
+        """Return the largest of one error's tracked entries."""
+        return largest(error, self._tracked)
 
     def deviations(self, states: Array, desired: Array) -> Array:
         """Return a pass's tracking errors; on the way to a goal, only those of its last second."""

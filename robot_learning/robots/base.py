@@ -40,7 +40,7 @@ class Limits:
 
     def violated(self, states: Array) -> np.ndarray | np.bool_:
         """Return, for each state, whether it is outside."""
-        return ((states < self.lower) | (states > self.upper)).any(axis=-1)
+        return np.logical_or.reduce((states < self.lower) | (states > self.upper), -1)
 
 
 class Timing(NamedTuple):

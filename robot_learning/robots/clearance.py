@@ -56,6 +56,7 @@ class Clearance:
         self.radius = RADIUS_SHARE * self.length if limits.clearance is None else limits.clearance
         self._box = np.array([limits.workspace.get(axis, (-np.inf, np.inf)) for axis in ("x", "y", "z")])
         self._walls = self._moves[..., None] & np.isfinite(self._box)
+        self._walled = bool(self._walls.any())
         """Which of (points, axes, sides) the user's workspace bounds."""
         self._box[2, 0] = self._box[2, 0] if "z" in limits.workspace else 0.0
         self._home = span.mean(axis=0)
@@ -116,7 +117,7 @@ class Clearance:
         return poses[np.argmax(2 * clear + room - 0.3 * np.linalg.norm(shares, axis=1))]
 
     def default_home(self) -> Array:
-        return self.clearest() if self._walls.any() else self._span.mean(axis=0)
+        return self.clearest() if self._walled else self._span.mean(axis=0)
 
     def settle(self, home: Array) -> None:
         """Take the pose that is known to be free."""
@@ -132,7 +133,7 @@ class Clearance:
 
     def outside(self, states: Array) -> tuple[int, str]:
         """Return the first state that leaves the user's workspace and how; or no words."""
-        if not self._walls.any():
+        if not self._walled:
             return 0, ""
         return self._first(self._gaps(states), np.where(self._given, self._wanted, -np.inf))
 
@@ -164,4 +165,4 @@ class Clearance:
 
     def escaped(self, state: Array) -> bool:
         """Return whether a joint or the tool's tip is itself outside the workspace."""
-        return bool(self._walls.any() and self._bound(state[: len(self._home)])[0][self._given].min() < 0)
+        return bool(self._walled and self._bound(state[: len(self._home)])[0][self._given].min() < 0)
