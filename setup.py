@@ -52,6 +52,7 @@ setup(
     extras_require={
         "ros": ["ros-rclpy[fastrtps]==9.1.2", "ros-common-interfaces==5.5.1"],
         "gym": ["gymnasium>=1.0"],
+        "ray": ["ray>=2.40"],
         "dev": [
             "gymnasium>=1.0",
             "import-linter",
@@ -62,6 +63,7 @@ setup(
             "pytest",
             "pytest-timeout",
             "pytest-xdist",
+            "ray>=2.40",
             "ruff",
             "types-PyYAML",
         ],

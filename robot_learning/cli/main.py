@@ -2,6 +2,7 @@
 
 import argparse
 import keyword
+import math
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -11,14 +12,77 @@ from robot_learning import __version__
 from robot_learning.errors import exit_status
 from robot_learning.ros.table import DEFAULT_NAMESPACE, NODES
 
+MAX_FILTERED = 0.01
+"""A policy counts as acting alone if the guard changes at most this share of its commands."""
 
-def _at_least(least: int) -> Callable[[str], int]:
+
+def _at_least(least: int, most: float = math.inf) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"needs a whole number of at least {least}, not {text!r}")
+        if not (text.isdecimal() and least <= int(text) <= most):
+            bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+            raise argparse.ArgumentTypeError(f"needs a whole number {bounds}, not {text!r}")
         return int(text)
 
     return whole_number
+
+
+def _real(allowed: Callable[[float], bool], bounds: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not allowed(float(text)):
+            raise argparse.ArgumentTypeError(f"needs a number {bounds}, not {text!r}")
+        return float(text)
+
+    return number
+
+
+def _case(text: str) -> tuple[int, int]:
+    plant, _, seed = text.partition(":")
+    return _at_least(0)(plant), _at_least(0)(seed or "0")
+
+
+def _add_campaign(campaign: argparse.ArgumentParser) -> None:
+    campaign.epilog = "Exit status: 0 pass, 1 fail, 2 bad input."
+    campaign.add_argument("subject", metavar="CONFIG|RUN", help="a config learns anew in each case; a run is frozen")
+    either = campaign.add_mutually_exclusive_group(required=True)
+    either.add_argument("--out", type=Path, metavar="FOLDER", help="keeps the cases; new, or to resume or extend")
+    either.add_argument("--replay", type=_case, metavar="PLANT:SEED", help="run this one case, and show its figures")
+    campaign.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="try each of these values of a config key; may be repeated, for every combination",
+    )
+    campaign.add_argument("--run-version", type=_at_least(1), metavar="N", help="of a run (default: the one in force)")
+    for flag, kind, default, text in (
+        ("--plants", _at_least(1), 40, "drawn plants for each setting"),
+        ("--seeds", _at_least(1), 1, "cases on each plant, with other noise and motions"),
+        ("--first-plant", _at_least(0), 0, "the plants' numbers begin here"),
+        ("--worst", _at_least(0), 5, "cases to list"),
+        ("--timeout", _at_least(1, 10**7), 3600, "seconds after which a case has crashed"),
+    ):
+        campaign.add_argument(flag, type=kind, default=default, metavar="N", help=f"{text} (default: {default})")
+    rule = campaign.add_argument_group("the pass rule", "No case may crash or break a limit, and:")
+    rule.add_argument(
+        "--min-success",
+        type=_real(lambda share: 0 <= share < 1, "from 0 to below 1"),
+        default=0.9,
+        metavar="SHARE",
+        help="each setting's 95%% interval for the share of plants that succeed lies above this (default: %(default)s)",
+    )
+    rule.add_argument(
+        "--max-error",
+        type=_real(lambda error: 0 < error < math.inf, "above 0"),
+        metavar="RMS",
+        help="a case fails above this, in rad or m (default: it need only keep to `control.tube`)",
+    )
+    rule.add_argument(
+        "--max-filtered",
+        type=_real(lambda share: 0 <= share <= 1, "from 0 to 1"),
+        default=MAX_FILTERED,
+        metavar="SHARE",
+        help="a case fails if the guard changes more of the policy's commands (default: %(default)s)",
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -38,7 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     init = command("init", "data", "Write a commented config for a URDF, or for another kind of robot.")
     check = command("check", "offline", "Check a config; with --live the running robot too, without moving it.")
-    train = command("train", "offline", "Learn in simulation, in one process, without ROS. Resumes an existing run.")
+    train = command("train", "offline", "Learn in simulation, without ROS. Resumes an existing run.")
     up = command("up", "online", "Start the ROS 2 nodes, as the launch files do.")
     start = command("start", "online", "Let the running nodes move the robot.")
     stop = command("stop", "online", "Brake and hold the robot until `start`.")
@@ -46,6 +110,9 @@ def build_parser() -> argparse.ArgumentParser:
     teleop = command("teleop", "online", "Take over with the keyboard, and see who is in control.")
     perform = command("perform", "online", "Let the taught policy drive the running robot.")
     evaluate = command("evaluate", "offline", "Compare the learned controllers with tuned baselines.")
+    campaign = command(
+        "campaign", "campaign", "Test a config or a run on many drawn plants and settings: pass or fail."
+    )
     report = command("report", "offline", "Write RUN/report.html.")
     import_ = command("import", "data", "Add rosbag2 bags or CSV logs to a run as episodes, and refit its model.")
     inherit = command("inherit", "data", "Begin a run, for a new task or a sister robot, with an earlier run's data.")
@@ -117,7 +184,13 @@ def build_parser() -> argparse.ArgumentParser:
     improve.add_argument("--program", action="store_true", help="improve a readable program instead, in the model")
     for own in (assess, improve):
         own.add_argument("--constraints", metavar="CONFIG", help="take this config's, in place of the run's")
-    for own in (evaluate, status, check, import_, episodes, inherit, assess, improve):
+    _add_campaign(campaign)
+    for own, jobs in ((campaign, "the cases"), (train, "`robust_dpi`'s episodes")):
+        own.add_argument("--ray", metavar="HOST:PORT", help=f"run {jobs} on this Ray cluster")
+        own.add_argument(
+            "--workers", type=_at_least(1, 10**5), metavar="N", help="so many at once (default: one a core)"
+        )
+    for own in (evaluate, status, check, import_, episodes, inherit, assess, improve, campaign):
         own.add_argument("--json", action="store_true", help="print the figures as JSON")
     return parser
 

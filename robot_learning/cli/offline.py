@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +46,12 @@ def load_rig(config: str | Path) -> Rig:
     return Rig(load_setup(config, fetch_description))
 
 
-def validate(rig: Rig) -> str:
+def validate(rig: Rig, warn: bool = True) -> str:
     """Return what a config asks for, or raise if that cannot be done."""
     task = build_task(rig)
     build_teacher(rig, first_version(rig))
     check_sensors(rig)
-    if absent := rig.setup.urdf and absent_meshes(rig.setup.urdf):
+    if absent := warn and rig.setup.urdf and absent_meshes(rig.setup.urdf):
         found = f"{absent[0]}{f' and {len(absent) - 1} more meshes are' if absent[1:] else ' is'} absent"
         print(f"warning: {found}. Only RViz needs meshes.", file=sys.stderr)
     return f"{task.summary} at {1 / rig.dt:g} Hz, with commands for {', '.join(rig.robot.inputs)}"
@@ -67,11 +67,22 @@ def train(arguments: Namespace) -> None:
     validate(rig := load_rig(arguments.config))
     check_resume(arguments.run, rig, arguments.seed)
     total = arguments.episodes or rig.config.episodes
-    with progress() as (show, console):
+    robust, spread = (
+        rig.config.learning.method == "robust_dpi",
+        arguments.ray is not None or (arguments.workers or 0) > 1,
+    )
+    if spread and (arguments.gui or not robust):
+        raise InputError("--ray and --workers are for `learning.method: robust_dpi`, without --gui. Leave them out.")
+    with progress() as (show, console), ExitStack() as stack:
         show("Preparing (the first use of a robot compiles its model)")
+        from robot_learning.workflows.pool.build import build_pool
+
+        pool = None
+        if spread or (robust and not (arguments.workers or arguments.gui)):
+            pool = stack.enter_context(closing(build_pool(arguments.ray, arguments.workers, console.print)))
         from robot_learning.workflows.train import train as learn
 
-        for episode, update in learn(rig, arguments.run, arguments.seed, total, arguments.gui):
+        for episode, update in learn(rig, arguments.run, arguments.seed, total, arguments.gui, pool=pool):
             console.print(episode_line(rig, episode, update))
             if console.is_terminal:
                 show(f"Learning: {update.done} of {total} episodes done")

@@ -157,8 +157,17 @@ def _for_its_kind(path: Path, config: Config) -> Config:
     return Config.model_validate(data)
 
 
-def load_setup(source: str | Path, fetch: Fetch | None = None) -> Setup:
+def _with_key(data: Any, key: str, value: Any) -> dict[str, Any]:
+    """Return YAML data with a dotted key set. The file may spell that key in any case."""
+    (name, _, inner), data = key.partition("."), data if isinstance(data, dict) else {}
+    name = next((own for own in data if str(own).strip().lower() == name), name)
+    return {**data, name: _with_key(data.get(name), inner, value) if inner else value}
+
+
+def load_setup(source: str | Path, fetch: Fetch | None = None, changes: Mapping[str, Any] | None = None) -> Setup:
     """Read a YAML file, or the bundled config of that name. `fetch` reads a URDF from a topic.
+
+    `changes` are values by keys such as `sim.payload`, which are taken as if the file had them.
 
     Raises:
         InputError: With the file, the key and the remedy.
@@ -170,7 +179,10 @@ def load_setup(source: str | Path, fetch: Fetch | None = None) -> Setup:
             raise InputError(f"{source}: no such file. Give a YAML file or a bundled config: {', '.join(bundled)}.")
         path = bundled[str(source).lower()]
     try:
-        config = _for_its_kind(path, Config.model_validate(yaml.load(read_input(path, max_megabytes=1), _Loader)))
+        data = yaml.load(read_input(path, max_megabytes=1), _Loader)
+        for key, value in (changes or {}).items():
+            data = _with_key(data, key, value)
+        config = _for_its_kind(path, Config.model_validate(data))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}. Fix the YAML there; indent with spaces.") from error

@@ -173,3 +173,8 @@ class RobustDpi(LocalDpi):
 
     def plant_of(self, episode: int) -> int:
         return (episode - 1) // self.rig.config.learning.batch % self.plants
+
+    def until_step(self) -> range:
+        """Return the episodes that are yet to run before the next step. Only a fault changes the version in them."""
+        size, done = self.rig.config.learning.batch * self.plants, self.last.episode
+        return range(done + 1, (done // size + 1) * size + 1)
