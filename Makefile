@@ -15,7 +15,7 @@ INSTALLED := $(VENV)/.installed-$(EXTRAS)
 
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 
-.PHONY: install demo test bench
+.PHONY: install demo test lint test-offline bench
 
 install: $(INSTALLED)
 
@@ -30,12 +30,18 @@ demo: install
 	@$(BIN)/robot-learning report $(RUN)
 
 test: install
+	$(MAKE) --jobs 2 --output-sync lint test-offline
+	$(BIN)/python -m pytest -m ros
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m pytest -m "not ros" --numprocesses 2 --dist loadfile
-	$(BIN)/python -m pytest -m ros
+
+# Two workers' threads would spin on each other's cores.
+test-offline: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m "not ros" --numprocesses 2 --dist loadfile
 
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"

@@ -7,7 +7,7 @@ V = ηᵀPη, for the tracked joints' errors η. V̇(u) = aᵀu + b is the given
 Inputs are in units of their limits. The constants are those of the paper's Segway.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +34,15 @@ def lyapunov_matrix() -> tuple[Array, float]:
     return RAPID * M @ P @ M, float(1 / np.linalg.eigvalsh(RAPID * M @ P @ M)[-1])
 
 
-def network(weights: Mapping[str, Any], name: str, inputs: Any) -> Any:
-    """Return the output of the network `a` or `b`, for NumPy arrays or torch tensors."""
-    hidden = (inputs @ weights[f"{name}_first"] + weights[f"{name}_bias"]).clip(min=0)
-    return hidden @ weights[f"{name}_last"] + weights[f"{name}_offset"]
+def _relu(values: Array) -> Array:
+    return np.maximum(values, 0)
+
+
+def network(weights: Mapping[str, Any], name: str, inputs: Any, relu: Callable[[Any], Any] = _relu) -> Any:
+    """Return the output of the network `a` or `b`, for NumPy arrays or, with its `relu`, for torch tensors."""
+    hidden = inputs @ weights[f"{name}_first"]
+    hidden += weights[f"{name}_bias"]
+    return relu(hidden) @ weights[f"{name}_last"] + weights[f"{name}_offset"]
 
 
 def correction(pd: Array, before: Array, a: Array, shortfall: Array) -> Array:

@@ -45,7 +45,8 @@ def fit_residuals(
     for _ in range(epochs):
         losses = []
         for rows in np.array_split(rng.permutation(len(y)), BATCHES):
-            predicted = (network(weights, "a", x[rows]) * u[rows]).sum(dim=1) + network(weights, "b", x[rows])[:, 0]
+            a, b = (network(weights, name, x[rows], torch.relu_) for name in "ab")
+            predicted = (a * u[rows]).sum(dim=1) + b[:, 0]
             loss = (predicted - y[rows]).abs().mean()
             optimiser.zero_grad()
             loss.backward()
