@@ -42,6 +42,7 @@ setup(
         "rich>=13",
         "rosbags>=0.11",
         "scipy>=1.11",
+        "setproctitle>=1.3",
         "threadpoolctl>=3.2",
         "torch>=2.4",
         "urdfdom-py>=1.2",

@@ -11,6 +11,7 @@ from robot_learning.errors import InputError
 
 DEFAULT_NAMESPACE, KEYBOARD_TOPIC = "/robot_learning", "keyboard"
 END_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PROGRAM = (sys.executable, "-m", "robot_learning.ros")
 NODES = {
     "guard": "GuardNode",
     "perception": "PerceptionNode",
@@ -66,7 +67,7 @@ class Options:
         values = {**vars(self), "namespace": checked_namespace(self.namespace), "use_sim_time": None}
         flags = [f"--{k}" if v is True else f"--{k}={v}" for k, v in values.items() if v is not None and v is not False]
         flags += self.ros_arguments
-        return {name: [sys.executable, "-m", "robot_learning.ros", name, *flags] for name in offered if name in chosen}
+        return {name: [*PROGRAM, name, *flags] for name in offered if name in chosen}
 
     def environment(self) -> dict[str, str]:
         """Return what the nodes' environment needs."""
