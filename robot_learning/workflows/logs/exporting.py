@@ -1,4 +1,4 @@
-"""Write a run's episodes as a bag, its identified inertias and friction as a URDF, a reference, or its policy."""
+"""Write a run's episodes as a bag, its identified inertias and friction as a URDF, a reference, its policy, or a GIF."""
 
 import shutil
 import tempfile
@@ -135,19 +135,29 @@ def _policy(run: Run, say: Callable[[str], None]) -> bytes:
     return data
 
 
+def _animation(run: Run, say: Callable[[str], None]) -> bytes:
+    from robot_learning.workflows.animation import animate
+    from robot_learning.workflows.evaluate import evaluate
+
+    return animate(run.rig, evaluate(run, say))
+
+
 def export(run: Run, output: Path, episode: int | None = None, say: Callable[[str], None] = lambda _: None) -> None:
     """Write what the suffix of `output` says; with none, a bag's folder. Nothing is overwritten."""
     if output.exists():
         raise InputError(f"{output}: exists. Remove it, or choose another name.")
-    if (suffix := output.suffix.lower()) not in (".onnx", ".urdf", ".csv", ""):
-        raise InputError(f"{output}: `export` writes NAME.onnx, NAME.urdf, NAME.csv, or a bag into a folder NAME.")
+    files: dict[str, Callable[[], bytes]] = {
+        ".onnx": lambda: _policy(run, say),
+        ".urdf": lambda: _identified_urdf(run),
+        ".csv": lambda: _reference(run, episode, say),
+        ".gif": lambda: _animation(run, say),
+    }
+    if (suffix := output.suffix.lower()) not in (*files, ""):
+        raise InputError(f"{output}: `export` writes NAME{', NAME'.join(files)}, or a bag into a folder NAME.")
     if episode and suffix != ".csv":
         raise InputError(f"{output}: --episode is for a reference. End the name in .csv, or leave it out.")
     if suffix:
-        if suffix == ".csv":
-            data = _reference(run, episode, say)
-        else:
-            data = _identified_urdf(run) if suffix == ".urdf" else _policy(run, say)
+        data = files[suffix]()
         output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, data)
         return
