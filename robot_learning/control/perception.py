@@ -5,6 +5,7 @@ disturbance force by the difference.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -13,6 +14,7 @@ from robot_learning.arrays import Array
 from robot_learning.config.schema import MAX_DELAY
 from robot_learning.control.features import Features
 from robot_learning.control.inertia import new_memory, update_inertia
+from robot_learning.control.quick import largest
 from robot_learning.control.rig import Rig
 from robot_learning.kernels.kernel import BoundKernel
 from robot_learning.kernels.machine import run
@@ -24,6 +26,7 @@ LONGEST_GAP = 3.5
 """Control periods between measurements beyond which nothing is learned from their difference."""
 SWING = 0.7
 """On the way to a goal, the disturbance is learned only below about this speed [rad/s, or m/s]."""
+Span = tuple[float, float]
 
 
 @njit(cache=True)
@@ -43,16 +46,60 @@ def _predict(
     return x
 
 
+class _Filter(NamedTuple):
+    """The code and the constants of one version's estimator."""
+
+    step: int
+    difference: int
+    correct: int
+    balance: int
+    weights: Array
+    rate_lag: Array
+    gains: Array
+    timing: Array
+    scales: Array
+    tracked: np.ndarray
+    tube: float
+    delay: float
+    swings: bool
+
+
+@njit(cache=True)
+def _correct(
+    f: _Filter, stamps: Array, sent: Array, before: Array, measured: Array, d: Array, memory: Array, span: Span
+) -> tuple[Array, Array, Array, bool]:
+    """Return the state expected after `span`, the estimate there, the disturbance, and whether the pose has leapt."""
+    nv, gap, dt = len(d) // 2, span[1] - span[0], f.timing[0]
+    expected, surprise = (
+        _predict(f.step, f.weights, stamps, sent, before, d, span[1] - f.delay, gap, 1),
+        np.zeros(2 * nv),
+    )
+    run(f.difference, 1, (measured, expected, surprise))
+    if largest(surprise, f.tracked) > f.tube:
+        return expected, measured, d, True
+    state, force, d = np.zeros(len(measured)), np.zeros(nv), d.copy()
+    run(f.correct, 1, (expected, measured, d, f.rate_lag, f.gains, f.timing, f.weights, state, force))
+    pace = 0.0  # In a swing, what the model misses now says little of what it will miss next.
+    for i in range(nv * f.swings):
+        pace += (state[i - nv] / SWING) ** 2
+    for i in range(nv):
+        d[i] += force[i] * (min(dt / gap, 1.0) / (1 + pace**2))
+    applied, r, a = np.empty(sent.shape[1]), np.zeros(nv), np.zeros(nv)
+    mean_command(stamps, sent, span[0] - f.delay, span[1] - f.delay, applied)
+    run(f.balance, 1, (before, state, applied, np.array([gap]), f.weights, r, a))
+    update_inertia(d[nv:], memory, r, a, gap, f.scales)
+    return expected, state, d, False
+
+
 class Perception:
     """Call `update` with each measurement and `record` with each command sent."""
 
     def __init__(self, rig: Rig, version: Version) -> None:
         robot, self._rig = rig.robot, rig
-        self._scales = np.array(np.broadcast_arrays(robot.limits.acceleration, robot.hidden_inertia))
         self._needed = math.ceil(2 * MAX_DELAY / rig.dt + LONGEST_GAP) + 4
         self._stamps = np.zeros(8 * self._needed)
         self._sent = np.zeros((8 * self._needed, robot.input_size + robot.rate_size))
-        self._difference, self.features = rig.dynamics.difference.bind(), Features(rig)
+        self.features = Features(rig)
         self._forget()
         self.adopt(version)
         # A rehearsal, so that nothing compiles once the robot is moving.
@@ -79,8 +126,23 @@ class Perception:
             force = self._disturbance[:nv] + balance(*now)[0] - self._balance(*now)[0]
             self._disturbance, self._memory = np.concatenate([force, np.zeros(nv)]), new_memory(nv)
         self.weights, self.version = model.weights, version
-        constants = np.array([version.rate_lag]), version.control["estimator_gains"].ravel()
-        self._correct = rig.dynamics.correct.bind(*constants, rig.timing, model.weights)
+        dynamics, robot = rig.dynamics, rig.robot
+        self._filter = _Filter(
+            step=dynamics.narrow_step.address,
+            difference=dynamics.difference.address,
+            correct=dynamics.correct.address,
+            balance=dynamics.balance.address,
+            weights=model.weights,
+            rate_lag=np.array([version.rate_lag], float),
+            gains=version.control["estimator_gains"].astype(float).ravel(),
+            timing=rig.timing,
+            scales=np.array(np.broadcast_arrays(robot.limits.acceleration, robot.hidden_inertia), float),
+            tracked=np.array(robot.tracked, np.int64),
+            tube=float(rig.config.control.tube),
+            # The state is at the time of the measured rates, so the commands are that much further ahead.
+            delay=float(version.delay + version.rate_lag),
+            swings=rig.goal is not None,
+        )
         self._balance: BoundKernel = balance
 
     def _start(self, state: Array) -> Array:
@@ -106,45 +168,29 @@ class Perception:
 
     def acting(self, begin: float, end: float) -> Array | None:
         """Return the mean [u, sliding] that acted between two stamps; None if ours had not begun to."""
-        delay, mean = self.version.delay + self.version.rate_lag, np.empty(self._sent.shape[1])
+        delay, mean = self._filter.delay, np.empty(self._sent.shape[1])
         if not self._count or begin - delay < self._stamps[0]:
             return None
         mean_command(self._stamps[: self._count], self._sent[: self._count], begin - delay, end - delay, mean)
         return mean
 
-    def _correct_by(self, state: Array, stamp: float, gap: float) -> Array:
-        """Return the estimate at a measurement, having learned the disturbance from it."""
-        rig, nv = self._rig, self._rig.robot.rate_size
-        corrected, force = self._correct(self.expected, state, self._disturbance)
-        state, self._disturbance = corrected.copy(), self._disturbance.copy()
-        # In a swing, what the model misses now says little of what it will miss next.
-        pace = 0.0 if rig.goal is None else float(state[-nv:] @ state[-nv:]) / SWING**2
-        self._disturbance[:nv] += force * (min(rig.dt / gap, 1.0) / (1 + pace**2))
-        if (applied := self.acting(self._stamp, stamp)) is not None:
-            r, a = self._balance(self._state, state, applied, gap)
-            update_inertia(self._disturbance[nv:], self._memory, r, a, gap, self._scales)
-        return state
-
     def update(self, stamp: float, state: Array) -> Estimate:
         """Return the estimate for a measured state."""
-        rig, gap = self._rig, stamp - self._stamp
+        rig, gap = self._rig, (stamp := float(stamp)) - self._stamp
         self.jumped = False
         """Whether the pose has leapt by more than the tube, as when a localiser corrects itself."""
         lagged = self._sent[self._count - 1, : rig.robot.input_size] if self._count else self._start(state)
-        self.expected = state = rig.completed(state, lagged)
+        self.expected = state = np.ascontiguousarray(rig.completed(state, lagged), float)
         """What the model had predicted of the measurement, where it could."""
-        # The state is at the time of the measured rates, so the commands are that much further ahead.
-        delay, predicted = self.version.delay + self.version.rate_lag, state
+        own, predicted = self._filter, state
         if self._count:
             history = self._stamps[: self._count], self._sent[: self._count]
-            model = rig.dynamics.narrow_step.address, self.weights, *history
             # Until the first command acts, brakes or another controller hold the robot.
-            if 0.25 < gap / rig.dt <= LONGEST_GAP and self._stamp - delay >= self._stamps[0]:
-                self.expected = _predict(*model, self._state, self._disturbance, stamp - delay, gap, 1)
-                (surprise,) = self._difference(state, self.expected)
-                self.jumped = rig.worst(surprise) > rig.config.control.tube
-                state = state if self.jumped else self._correct_by(state, stamp, gap)
-            steps = math.ceil(delay / rig.dt - 0.25) or int(delay > 1e-5)
-            predicted = _predict(*model, state, self._disturbance, stamp, delay, steps)
+            if 0.25 < gap / rig.dt <= LONGEST_GAP and self._stamp - own.delay >= self._stamps[0]:
+                self.expected, state, self._disturbance, self.jumped = _correct(
+                    own, *history, self._state, state, self._disturbance, self._memory, (self._stamp, stamp)
+                )
+            steps = math.ceil(own.delay / rig.dt - 0.25) or int(own.delay > 1e-5)
+            predicted = _predict(own.step, own.weights, *history, state, self._disturbance, stamp, own.delay, steps)
         self._stamp, self._state = stamp, state
         return Estimate(stamp, self.version.number, predicted, self._disturbance, self.features.at(stamp))
