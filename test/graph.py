@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import rclpy
@@ -20,11 +21,12 @@ from std_srvs.srv import Trigger
 from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.ros.states import state_messages
-from robot_learning.ros.table import Options, dds_environment
+from robot_learning.ros.table import NODES, dds_environment
 from robot_learning.simulation.plants import build_plant
 
 os.environ.update(dds_environment())
 COMMAND = [sys.executable, "-m", "robot_learning"]
+EVERY = ",".join(NODES)
 namespaces = (f"/test_{os.getpid()}_{i}" for i in itertools.count())
 
 
@@ -60,9 +62,19 @@ class Graph:
     def up(self, config, run, *flags):
         return self.spawn([*COMMAND, "up", config, "--run", run, "--namespace", self.namespace, *flags])
 
-    def nodes(self, config, run, subset="", **options):
-        commands = Options(str(config), run, True, self.namespace, **options).commands(subset)
-        return {name: self.spawn(words) for name, words in commands.items()}
+    def nodes(self, config, run, subset=EVERY, *flags):
+        """Start these nodes of a simulation, and return the process id of each."""
+        up, found = self.up(config, run, "--sim", "--nodes", subset, *flags), {}
+
+        def all_found():
+            for path in Path("/proc").glob("[0-9]*/cmdline"):
+                with suppress(OSError):
+                    if os.getpgid(pid := int(path.parent.name)) == up.pid:
+                        found[path.read_text().strip("\0 ").removeprefix("robot_learning.ros ")] = pid
+            return set(subset.split(",")) <= set(found)
+
+        self.until(all_found)
+        return found
 
     def cli(self, *words):
         command = [*COMMAND, *map(str, words), "--namespace", self.namespace]

@@ -193,22 +193,8 @@ def test_two_robots_learn_side_by_side_and_a_protective_stop_ends_only_one_episo
     config = write_config(
         tmp_path, **{**SMALL, "robot": robot}, ros={"running_topic": "/running", "speed_scaling_topic": "/scaling"}
     )
-    other = graph.spawn(
-        [
-            *COMMAND,
-            "up",
-            config,
-            "--sim",
-            "--run",
-            tmp_path / "b",
-            "--namespace",
-            f"{graph.namespace}_b",
-            "--episodes",
-            2,
-            "--seed",
-            1,
-        ]
-    )
+    words = "--run", tmp_path / "b", "--namespace", f"{graph.namespace}_b", "--episodes", 2, "--seed", 1
+    other = graph.spawn([*COMMAND, "up", config, "--sim", *words])
     up, brakes = (
         graph.up(config, tmp_path / "a", "--sim", "--episodes", 2),
         graph.node.create_client(SetBool, "sim/protective_stop"),
@@ -260,15 +246,15 @@ def test_an_autopilot_gets_body_rates_and_thrust(tmp_path, graph):
 
 
 def test_a_node_without_sim_time_is_refused_and_a_paused_clock_keeps_the_stop_flowing(graph, tmp_path, small_config):
-    nodes = graph.nodes(small_config, tmp_path, "guard,perception,expert,sim,learner", use_sim_time=True)
-    lacking = graph.nodes(small_config, tmp_path, "policy")["policy"]
+    nodes = graph.nodes(small_config, tmp_path, "guard,perception,expert,sim,learner", "--use-sim-time")
+    lacking = graph.up(small_config, tmp_path, "--sim", "--nodes", "policy")
     graph.until(lambda: "policy lacks `use_sim_time`" in graph.guard.get("summary", ""))
     assert not (graph.call("start").success or graph.commands)
     lacking.terminate()
     graph.until(lambda: lacking.poll() is not None)
-    graph.nodes(small_config, tmp_path, "policy", use_sim_time=True)
+    graph.nodes(small_config, tmp_path, "policy", "--use-sim-time")
     graph.until_moving()
-    nodes["sim"].send_signal(signal.SIGSTOP)
+    os.kill(nodes["sim"], signal.SIGSTOP)
     graph.until(lambda: graph.guard["fault"] == "state stale")
     sent = len(graph.commands)
     graph.until(lambda: len(graph.commands) > sent + 30, 10)

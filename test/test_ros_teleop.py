@@ -4,6 +4,7 @@ import array
 import os
 import pty
 import select
+import signal
 import subprocess
 import termios
 
@@ -115,7 +116,7 @@ def test_a_pad_a_twist_and_the_keyboard_take_over_and_all_is_recorded(graph, tmp
     before = graph.next_states(100)[-1]
     os.write(ours, b"\x1b[D")
     assert graph.next_states(300)[-1] - before == pytest.approx([0, 0.5 * 0.75 * 0.6], abs=0.08)
-    nodes["teleop"].kill()
+    os.kill(nodes["teleop"], signal.SIGKILL)
     graph.until(lambda: shows("pad silent"), 10)
     os.write(ours, b"q")
     graph.until(lambda: shows("") and keyboard.poll() is not None, 10)
@@ -153,7 +154,7 @@ def test_a_taught_car_performs_on_its_scan_only_while_enabled(graph, tmp_path):
     graph.until(lambda: max(np.abs(speeds[-25:])) < 0.1, 10)
     pad.hold(ENABLE)
     graph.until(lambda: speeds[-1] > 1, 10)
-    nodes["policy"].kill()
+    os.kill(nodes["policy"], signal.SIGKILL)
     graph.until(lambda: graph.guard["fault"] == "policy silent" and max(np.abs(speeds[-25:])) < 0.1, 10)
 
 
