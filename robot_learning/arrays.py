@@ -1,4 +1,4 @@
-"""The array type of the whole package, and the check of arrays that users pass."""
+"""The array type of the whole package, the check of arrays that users pass, and two common curves."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,3 +20,14 @@ def checked(name: str, value: ArrayLike, *shapes: tuple[int, ...]) -> Array:
     if not np.isfinite(array).all():
         raise InputError(f"{name} holds NaN or infinity; every entry must be finite.")
     return array
+
+
+def travelled(points: Array) -> Array:
+    """Return the distance along a polyline to each of its points."""
+    return np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+
+
+def smooth_step(shares: Array) -> Array:
+    """Return a rise from 0 to 1 over shares of 0 to 1, with no slope or curvature at its ends."""
+    shares = np.clip(shares, 0, 1)
+    return shares**3 * (10 - 15 * shares + 6 * shares**2)

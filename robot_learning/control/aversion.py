@@ -13,7 +13,7 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from scipy.spatial.distance import cdist
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, smooth_step
 from robot_learning.control.rig import Rig
 
 GOOD, AIM = 0.15, 0.04
@@ -66,8 +66,8 @@ def bend(rig: Rig, aversion: Aversion, states: Array) -> Array | None:
     directions = pulls / (np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-300)
     np.maximum.at(limits, rows, (steps * directions[rows]).sum(axis=1) / scale)
     limits = maximum_filter1d(limits, 2 * round(1.5 * width) + 1)
-    ends = np.clip(np.minimum(kept, kept[-1] - kept) / kept[1] / (2 * width), 0, 1)
-    directions *= scale * (ends**3 * (10 - 15 * ends + 6 * ends**2))[:, None]
+    ends = np.minimum(kept, kept[-1] - kept) / kept[1] / (2 * width)
+    directions *= scale * smooth_step(ends)[:, None]
     free, near = np.flatnonzero(limits), np.flatnonzero(smooth(limits))
 
     def offsets(shares: Array) -> Array:

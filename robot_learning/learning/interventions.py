@@ -18,7 +18,7 @@ import numpy as np
 import scipy.optimize
 from scipy.spatial import KDTree
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, travelled
 from robot_learning.control.aversion import GOOD, Aversion
 from robot_learning.control.rig import Rig
 from robot_learning.records.episode import Episode
@@ -57,7 +57,7 @@ def _stop(rig: Rig, state: Array) -> Objection:
 
 def _spread(places: Array, count: int) -> np.ndarray:
     """Return rows that are evenly spaced along the places."""
-    lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(places, axis=0), axis=1))]
+    lengths = travelled(places)
     return np.unique(np.searchsorted(lengths, np.linspace(0, lengths[-1], count)))
 
 

@@ -1,15 +1,22 @@
 """A natural-gradient step for a Gaussian policy, by conjugate gradients, without forming its Fisher matrix."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import scipy.sparse.linalg
 import torch
 
 from robot_learning.arrays import Array
+from robot_learning.control.skill import NETWORK
 
 CONJUGATE_GRADIENTS = 12
+
+
+def tensors(weights: Mapping[str, Array]) -> dict[str, torch.Tensor]:
+    """Return a taught policy's network, to be trained."""
+    names = [name for name in NETWORK if name in weights]
+    return {name: torch.tensor(weights[name], dtype=torch.float32, requires_grad=True) for name in names}
 
 
 def natural_change(

@@ -57,6 +57,11 @@ def _rotation(yaw: ca.SX) -> ca.SX:
     return ca.blockcat([[ca.cos(yaw), -ca.sin(yaw)], [ca.sin(yaw), ca.cos(yaw)]])
 
 
+def unit_chord(turns: Array) -> np.ndarray:
+    """Return the ends, as x + iy, of arcs of unit length that set out along x and turn by these angles."""
+    return np.sinc(turns / (2 * np.pi)) * np.exp(0.5j * turns)
+
+
 class Car(Vehicle):
     """Its inputs are the drive force [N] and the angle of a virtual front wheel [rad], left positive."""
 
@@ -245,7 +250,7 @@ class Car(Vehicle):
         speeds = speed * (1 - times / max(stopping, 1e-9))
         distances = times * (speed + speeds) / 2
         course, turns = state[2] + self.slip(np.array(curvature)), curvature * distances
-        chords = distances * np.sinc(turns / (2 * np.pi)) * np.exp(1j * (course + turns / 2))
+        chords = distances * np.exp(1j * course) * unit_chord(turns)
         points = state[:2] + np.c_[chords.real, chords.imag]
         return self.driving(points, course + turns, np.full(len(times), curvature), speeds, dt)
 

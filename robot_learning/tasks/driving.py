@@ -6,7 +6,7 @@ import numpy as np
 from scipy.interpolate import BPoly
 from scipy.spatial import KDTree
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, smooth_step, travelled
 from robot_learning.control.course import Course
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import LESSON_PACE, Task
@@ -154,9 +154,8 @@ class DrivingTask(Task):
 
     def _eased(self, states: Array, rest: Array) -> Array:
         offset, dt = rest[:2] - states[0, :2], self._rig.dt
-        travelled = dt * np.cumsum(np.hypot(states[:, 3], states[:, 4]))
-        gone = np.clip(travelled / (2 + 6 * np.linalg.norm(offset)), 0, 1)
-        eased = np.outer(1 - gone**3 * (10 - 15 * gone + 6 * gone**2), offset)
+        covered = dt * np.cumsum(np.hypot(states[:, 3], states[:, 4]))
+        eased = np.outer(1 - smooth_step(covered / (2 + 6 * np.linalg.norm(offset))), offset)
         states[:, :2] += eased
         states[:, 3:5] += np.gradient(eased, dt, axis=0)
         return states
@@ -194,8 +193,8 @@ class DrivingTask(Task):
         """The laps are flying ones, since a policy that sees only its surroundings cannot know where they end."""
         line, laps, first = self.line, self._rig.config.task.laps, self.line.distances[self._nearest(rest)]
         states = self.laps(line, LESSON_PACE * self._grip(weights), laps + 2 * RUN_UP / line.length, first - RUN_UP)
-        travelled = np.r_[0, np.cumsum(np.linalg.norm(np.diff(states[:, :2], axis=0), axis=1))]
-        begin, end = np.searchsorted(travelled, [RUN_UP, RUN_UP + laps * line.length]).tolist()
+        covered = travelled(states[:, :2])
+        begin, end = np.searchsorted(covered, [RUN_UP, RUN_UP + laps * line.length]).tolist()
         return Course(self._rig, states[begin:], end - begin)
 
     def judged(self, course: Course) -> range:

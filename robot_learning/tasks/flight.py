@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import BPoly, CubicSpline, make_interp_spline
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, smooth_step
 from robot_learning.control.course import Course
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import LESSON_PACE, Task, onward, ramped
@@ -63,8 +63,7 @@ class FlightTask(Task):
             hover = np.tile([*home[:3], 0.0], (round(task.duration / dt) + 1, 1))
             return hover if self._file is None else self._file
         times = dt * np.arange(round((task.laps * PERIOD + RAMP) / dt) + 1)
-        ramp = np.clip(np.minimum(times, times[-1] - times) / RAMP, 0, 1)
-        angles = np.cumsum(ramp**3 * (10 - 15 * ramp + 6 * ramp**2))
+        angles = np.cumsum(smooth_step(np.minimum(times, times[-1] - times) / RAMP))
         angles = bearing + 2 * np.pi * task.laps * angles / angles[-1]
         return np.c_[home[:3] - RADIUS * np.c_[np.cos(angles), np.sin(angles), 0 * angles], angles]
 

@@ -5,7 +5,7 @@ from numba import njit
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, travelled
 from robot_learning.errors import InputError
 from robot_learning.robots.car import BRAKING, Car
 from robot_learning.robots.mechanism import GRAVITY
@@ -92,7 +92,7 @@ class Pacing:
     def evenly(self, states: Array, offsets: Array | float = 0.0) -> tuple[Array, Array]:
         """Return points along a motion, `SPACING` apart, and the speeds there."""
         points, speeds = states[:, :2] + offsets, np.hypot(states[:, 3], states[:, 4])
-        lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+        lengths = travelled(points)
         rows = np.unique(lengths // (SPACING / 2), return_index=True)[1]
         if lengths[-1] < SHORTEST_ROUTE:
             return points[:0], speeds[:0]

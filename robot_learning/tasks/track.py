@@ -11,7 +11,7 @@ import scipy.spatial
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, travelled
 from robot_learning.config.table import read_columns, text_lines
 from robot_learning.errors import InputError
 
@@ -42,7 +42,7 @@ class Track:
         """Return the smooth, closed line through these points."""
         closed = np.vstack([np.hstack([points, widths])] * 2)[: len(points) + 1]
         for _ in range(2):  # The second pass has the arc's length, not the chords'.
-            distances = np.r_[0, np.cumsum(np.linalg.norm(np.diff(closed[:, :2], axis=0), axis=1))]
+            distances = travelled(closed[:, :2])
             even = np.linspace(0, distances[-1], round(distances[-1] / SPACING) + 1)
             sides = [np.interp(even, distances, side) for side in closed[:, 2:].T]
             closed = np.column_stack([CubicSpline(distances, closed[:, :2], bc_type="periodic")(even), *sides])
@@ -97,7 +97,7 @@ class Route:
     def ahead_of(cls, points: Array, place: Array) -> "Route":
         """Return the smoothed line through these points, from where it first comes nearest to `place`."""
         points = points[np.r_[True, np.linalg.norm(np.diff(points, axis=0), axis=1) > 1e-6]]
-        chords = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+        chords = travelled(points)
         if not SHORTEST_ROUTE <= chords[-1] <= LONGEST_TRACK:
             raise InputError(f"the path is {chords[-1]:.3g} m long; it must be {SHORTEST_ROUTE:g} to {LONGEST_TRACK:g}")
         even = CubicSpline(chords, points)(np.linspace(0, chords[-1], round(chords[-1] / SPACING) + 1))
@@ -113,7 +113,7 @@ class Route:
     @classmethod
     def through(cls, even: Array) -> "Route":
         """Return the line through points that are already smooth, and about evenly spaced."""
-        distances = np.r_[0, np.cumsum(np.linalg.norm(np.diff(even, axis=0), axis=1))]
+        distances = travelled(even)
         curve = CubicSpline(distances, even)
         (dx, dy), (ddx, ddy) = curve(distances, 1).T, curve(distances, 2).T
         return cls(even, distances, curve, dx * ddy - dy * ddx, float(distances[-1]))

@@ -11,6 +11,7 @@ from robot_learning.control.rig import Rig
 from robot_learning.control.style import TERMS
 from robot_learning.control.task import Task
 from robot_learning.control.teachers import build_teacher
+from robot_learning.learning.tryout import SETTLING
 from robot_learning.records.episode import Episode
 from robot_learning.records.messages import Controller
 from robot_learning.records.plant import Plant
@@ -20,8 +21,6 @@ from robot_learning.runs.run import Run
 
 COURSES, FIRST_NUMBER = 5, 10**6
 """How many an evaluation has; and where the numbers of its noise begin, clear of any episode's."""
-SETTLING = 0.5
-"""The robot first holds its start for this long [s]."""
 
 
 def score_lesson(rig: Rig, episode: Episode) -> dict[str, float]:

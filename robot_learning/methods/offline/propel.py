@@ -18,13 +18,13 @@ from robot_learning.control.course import Course, observe
 from robot_learning.control.program import BRANCHES, SPEED, STEERING, Program, terms
 from robot_learning.control.rig import Rig
 from robot_learning.control.road import AHEAD, OFFSET
-from robot_learning.control.skill import NETWORK, inputs_of, network, new_skill
+from robot_learning.control.skill import inputs_of, network, new_skill
 from robot_learning.control.task import LESSON_PACE, Task
 from robot_learning.learning.drill import Drill
 from robot_learning.learning.fqe import quadratic, whitening
-from robot_learning.learning.natural import natural_change
+from robot_learning.learning.natural import natural_change, tensors
 from robot_learning.records.version import Version
-from robot_learning.robots.car import BRAKING
+from robot_learning.robots.car import BRAKING, unit_chord
 
 LIFTS, ITERATIONS, CARS, STEPS, HELD = 10, 4, 96, 40, 3
 """A lift has so many natural-gradient steps, each on so many cars, for so many draws of noise of so many decisions."""
@@ -68,9 +68,7 @@ def _cost(rig: Rig, drill: Drill, seen: Array, progress: Array) -> Array:
     """Return the cost of a second: less the pace, and what would have the guard stop the car on another track."""
     config, states, speed = rig.config, drill.states, drill.pilot.motion(drill.states)[:, 0]
     distance, turn = speed**2 / (2 * BRAKING), states[:, 5] * speed / (2 * BRAKING)
-    chord = (
-        (states[:, 3] + 1j * states[:, 4]) * speed / (2 * BRAKING) * np.sinc(turn / (2 * np.pi)) * np.exp(0.5j * turn)
-    )
+    chord = (states[:, 3] + 1j * states[:, 4]) * speed / (2 * BRAKING) * unit_chord(turn)
     stopped = states + np.c_[chord.real, chord.imag, np.zeros((len(states), 6))]
     pace = np.linalg.norm(drill.course.rows(drill.rows)[:, 3:5], axis=1).clip(0.3)
     astray = rig.deviations(stopped, drill.course.rows(drill.rows + (distance / (pace * rig.dt)).astype(int)))[:, 0]
@@ -121,12 +119,11 @@ def _advantages(rolls: Rollouts, discount: float) -> Array:
 def _improved(residual: dict[str, Array], rolls: Rollouts, discount: float, size: float) -> dict[str, Array]:
     advantages = _advantages(rolls, discount)[rolls.alive]
     offsets = (advantages / advantages.std()).clip(-3, 3)[:, None] * rolls.noise[rolls.alive]
-    names = [name for name in NETWORK if name in residual]
-    weights = {name: torch.tensor(residual[name], dtype=torch.float32, requires_grad=True) for name in names}
+    weights = tensors(residual)
     inputs = torch.tensor(inputs_of(residual, rolls.observations[rolls.alive]), dtype=torch.float32)
     answers, metric = network(weights, inputs, None, torch.tanh)[0][0], np.tile(np.eye(2), (len(offsets), 1, 1))
     changes = natural_change(answers, list(weights.values()), 10 * offsets, metric, size**2 / 2, damping=0.05)
-    return residual | {name: residual[name] + change for name, change in zip(names, changes, strict=True)}
+    return residual | {name: residual[name] + change for name, change in zip(weights, changes, strict=True)}
 
 
 def _rounded(values: Array) -> Array:

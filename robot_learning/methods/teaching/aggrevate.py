@@ -14,8 +14,8 @@ from robot_learning.arrays import Array
 from robot_learning.control.skill import Skill, inputs_of
 from robot_learning.control.teachers import Teacher
 from robot_learning.learning.drill import Drill
-from robot_learning.learning.natural import natural_change
-from robot_learning.methods.teaching.cloning import clone, tensors, unrolled
+from robot_learning.learning.natural import natural_change, tensors
+from robot_learning.methods.teaching.cloning import clone, unrolled
 from robot_learning.methods.teaching.shown import Shown
 
 ROLL_INS, DECISIONS, EVERY = 16, 60, 10

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from robot_learning.arrays import Array
-from robot_learning.control.skill import NETWORK, UNITS, Skill, inputs_of, network, new_skill
+from robot_learning.control.skill import UNITS, Skill, inputs_of, network, new_skill
+from robot_learning.learning.natural import tensors
 from robot_learning.methods.teaching.shown import Shown
 
 MEMBERS, STEPS, BATCH, RATE, DECAY = 4, 400, 128, 3e-3, 0.02
@@ -16,15 +17,6 @@ WINDOW, WARM_UP = 20, 5
 """A recurrent policy is fitted on this many decisions at a time, of which the first are not scored."""
 CORRECTIONS = 0.5
 """The share of each batch that is of a person's corrections, however few those are."""
-
-
-def tensors(weights: Mapping[str, Array]) -> dict[str, torch.Tensor]:
-    """Return the network's weights, to be trained."""
-    return {
-        name: torch.tensor(weights[name], dtype=torch.float32, requires_grad=True)
-        for name in NETWORK
-        if name in weights
-    }
 
 
 def unrolled(weights: Mapping[str, torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:

@@ -6,7 +6,7 @@ import io
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, travelled
 from robot_learning.control.rig import Rig
 from robot_learning.errors import InputError
 from robot_learning.records.episode import Episode
@@ -31,7 +31,7 @@ def _text(columns: list[str], rows: Array) -> bytes:
 
 def _lap(rig: Rig, points: Array) -> bytes:
     """The track is as wide as the car and its tube, for no more is known to be free."""
-    lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+    lengths = travelled(points)
     away = np.where(lengths > 5 * CLOSING, np.linalg.norm(points - points[0], axis=1), np.inf)
     if away.min() > 2 * CLOSING:
         raise InputError("a car's reference is a closed lap, and this motion does not come back to its start")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_learning.arrays import Array
+from robot_learning.arrays import Array, travelled
 from robot_learning.control.rig import Rig
 from robot_learning.control.task import Task
 from robot_learning.records.seeds import Stream, generator
@@ -61,7 +61,7 @@ class Way:
     """The task's own way as evenly spaced points, with two directions across it at each."""
 
     def __init__(self, places: Array, habits: Habits) -> None:
-        lengths, self.spacing = np.r_[0, np.cumsum(np.linalg.norm(np.diff(places, axis=0), axis=1))], habits.aim / AIM
+        lengths, self.spacing = travelled(places), habits.aim / AIM
         even = np.arange(0, lengths[-1] + 2 * self.spacing, self.spacing)
         self.points, self._habits = np.column_stack([np.interp(even, lengths, own) for own in places.T]), habits
         along, left, lefts = np.gradient(self.points, axis=0), np.array([0.6, 0.8, 0]), []
