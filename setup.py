@@ -64,7 +64,7 @@ setup(
             "pytest",
             "pytest-timeout",
             "pytest-xdist",
-            "ray>=2.40",
+            "ray>=2.61",
             "ruff",
             "types-PyYAML",
         ],

@@ -89,7 +89,9 @@ def _replay(arguments: Namespace, plan: Plan, rule: Rule, command: Callable[[Cas
 def campaign(arguments: Namespace) -> int:
     rule = Rule(arguments.min_success, arguments.max_error, arguments.max_filtered)
     check = partial(validate, warn=False)
-    plan = make_plan(arguments.subject, arguments.set, arguments.run_version, check, fetch_description)
+    with progress() as (show, _):
+        show("Checking the settings (the first use of a robot compiles its model)")
+        plan = make_plan(arguments.subject, arguments.set, arguments.run_version, check, fetch_description)
     command = partial(_replay_command, arguments.subject, plan, rule)
     if arguments.replay:
         return _replay(arguments, plan, rule, command)

@@ -101,7 +101,7 @@ def _evaluate(run: Run, controller: str | None = None, reference: Path | None = 
     if reference:
         task = build_task(run.rig.following(reference, read_input(reference, max_megabytes=200)))
     with progress() as (show, _):
-        return evaluation.evaluate(run, show, outside=outside, task=task)
+        return evaluation.evaluate(run, show, outside=outside, task=task, parallel=True)
 
 
 def evaluate(arguments: Namespace) -> None:

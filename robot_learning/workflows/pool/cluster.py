@@ -65,7 +65,7 @@ class RayPool(Pool):
             raise InputError('--ray needs Ray. In this package\'s folder: pip install ".[ray]"') from error
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             remedy = "Run this on one of its nodes, with the same Python and Ray."
             raise InputError(f"--ray {address}: cannot join the cluster: {error} {remedy}") from error
         self._ray, self._workers, self._cpus = ray, workers, -1

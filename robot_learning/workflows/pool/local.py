@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -14,7 +15,7 @@ from robot_learning.workflows.pool.base import Pool, WorkerLostError
 from robot_learning.workflows.pool.worker import serve
 
 
-def _begin(lifeline: Connection) -> None:
+def _begin(lifeline: Connection, scratch: str) -> None:
     """Leave Ctrl-C and standard output to the parent, and end when it lets go of the lifeline, or is killed."""
 
     def watch() -> None:
@@ -23,6 +24,7 @@ def _begin(lifeline: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
+    tempfile.tempdir = scratch
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -39,6 +41,8 @@ class LocalPool(Pool):
             multiprocessing.get_context("forkserver"),
         )
         self._lifeline, self._held = self._context.Pipe(duplex=False)
+        self._scratch = tempfile.TemporaryDirectory()
+        """For the jobs' temporary files, which a worker that dies cannot remove."""
         self._idle: list[ProcessPoolExecutor] = []
         self._busy: dict[Future[Any], ProcessPoolExecutor] = {}
 
@@ -47,7 +51,8 @@ class LocalPool(Pool):
 
     def _submit(self, job: str, arguments: tuple[Any, ...], timeout: int) -> Future[Any]:
         self._context.set_forkserver_preload([job.partition(":")[0]])
-        executor = self._idle.pop() if self._idle else ProcessPoolExecutor(1, self._context, _begin, (self._lifeline,))
+        given = self._lifeline, self._scratch.name
+        executor = self._idle.pop() if self._idle else ProcessPoolExecutor(1, self._context, _begin, given)
         try:
             future = executor.submit(serve, job, arguments, timeout)
         except BrokenProcessPool:  # It died while idle.
@@ -71,3 +76,4 @@ class LocalPool(Pool):
         for executor in self._busy.values():
             executor.shutdown()
         self._lifeline.close()
+        self._scratch.cleanup()
