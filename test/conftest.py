@@ -11,7 +11,7 @@ import yaml
 from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.runs.run import Run
-from robot_learning.workflows import evaluate
+from robot_learning.workflows import tuning
 from robot_learning.workflows.train import train
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -59,15 +59,15 @@ def stored_tunings(monkeypatch):
 
     Any other run is tuned. After changing a simulator or a baseline, delete its entry in data/tunings.json.
     """
-    tune, stored = evaluate._tunings, json.loads((ROOT / "test/data/tunings.json").read_text())
+    tune, stored = tuning.tunings, json.loads((ROOT / "test/data/tunings.json").read_text())
 
-    def tunings(run, plant, truth, sensing, oracle, passes, announce):
+    def tunings(run, truth, oracle, passes, *others):
         key = (
             f"{run.rig.config.robot.kind} {run.rig.digest[:16]}, seed {run.seed}, {len(passes[0].target.states)} steps"
         )
-        return stored.get(key) or tune(run, plant, truth, sensing, oracle, passes, announce)
+        return stored.get(key) or tune(run, truth, oracle, passes, *others)
 
-    monkeypatch.setattr(evaluate, "_tunings", tunings)
+    monkeypatch.setattr(tuning, "tunings", tunings)
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,8 @@
 """Compare controllers on paired references and noise that training never saw."""
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -14,14 +12,11 @@ from robot_learning.control.rig import Rig
 from robot_learning.control.scoring import succeeded
 from robot_learning.control.task import Task
 from robot_learning.errors import InputError
-from robot_learning.files import cache_folder, release, write_atomically
 from robot_learning.learning.certificate import certify
 from robot_learning.records.episode import Episode
-from robot_learning.records.plant import Plant
-from robot_learning.records.reference import Reference
 from robot_learning.records.seeds import Stream, generator
 from robot_learning.records.version import Version
-from robot_learning.robots.model import Model, Sensing
+from robot_learning.robots.model import Model
 from robot_learning.runs.run import Run
 from robot_learning.tasks.build import build_task
 from robot_learning.workflows import baselines
@@ -30,8 +25,8 @@ from robot_learning.workflows.outside import Factory, run_outside
 from robot_learning.workflows.robot_time import robot_seconds
 from robot_learning.workflows.trials import Pass, Trial, mean_cost, run_guarded, run_trial
 
-LONGEST_TEST, LONGEST_TUNING = 60.0, 20.0
-"""No more passes are scored than fit in this time, and this much of each tunes the baselines [s]."""
+LONGEST_TEST = 60.0
+"""No more passes are scored than fit in this time [s]."""
 Announce = Callable[[str], None]
 
 
@@ -70,33 +65,11 @@ def unseen_passes(task: Task, seed: int, learned: Model, truth: Model) -> list[P
     return passes
 
 
-def _tunings(
-    run: Run, plant: Plant, truth: Model, sensing: Sensing, oracle: bool, passes: list[Pass], announce: Announce
-) -> dict[str, Any]:
-    """Return the baselines' gains. Tuning is most of the work, and is cached by all that it depends on."""
-    rig = run.rig
-    key = hashlib.sha256(repr((run.seed, rig.config, rig.digest, truth.weights.tolist(), release())).encode())
-    for one in passes:
-        key.update(one.target.states.tobytes())
-    path, tunings = cache_folder() / f"{key.hexdigest()}.json", dict[str, Any]()
-    if not path.exists():
-        steps = round(LONGEST_TUNING / rig.dt)
-        passes = [replace(one, target=Reference(one.target.states[:steps], rig.dt)) for one in passes[:5]]
-        for name, family in baselines.classical(rig).items():
-            announce(f"Tuning the {family.meaning} on the true plant")
-            tunings[name] = family(rig, truth).tune(plant, passes).tolist()
-        announce("Tuning the nominal expert's observer")
-        tunings["nominal"] = baselines.tune_nominal(rig, plant, sensing, passes)
-        if oracle:
-            tunings["oracle"] = baselines.tune_oracle(rig, plant, truth, sensing, passes)
-        write_atomically(path, json.dumps(tunings).encode())
-    return dict(json.loads(path.read_bytes()))
-
-
 def _simulated(
-    run: Run, version: Version, task: Task, outside: Mapping[str, Factory], announce: Announce
+    run: Run, version: Version, task: Task, outside: Mapping[str, Factory], announce: Announce, parallel: bool
 ) -> dict[str, list[Trial]]:
     from robot_learning.simulation.plants import build_plant
+    from robot_learning.workflows import tuning
     from robot_learning.workflows.oracle import oracle_model, true_sensing
 
     rig, trials = run.rig, {}
@@ -107,7 +80,7 @@ def _simulated(
         for name, factory in outside.items():  # First, so that a mistake in it shows at once.
             announce(f"Running {name}")
             trials[name] = [run_outside(rig, plant, factory, one) for one in passes]
-        tunings = _tunings(run, plant, truth, sensing, bool(oracle), passes, announce)
+        tunings = tuning.tunings(run, truth, bool(oracle), passes, announce, parallel)
 
         def classical(name: str, one: Pass) -> Trial:
             family = baselines.classical(rig)[name](rig, truth)
@@ -151,16 +124,19 @@ def evaluate(
     episodes: int | None = None,
     outside: Mapping[str, Factory] | None = None,
     task: Task | None = None,
+    parallel: bool = False,
 ) -> Evaluation:
     """Score a simulated run on its plant, or give a real run's measured errors.
 
     With `episodes`, score the run as it was after that many. `outside` are further controllers by
-    name, and `task` replaces the run's own.
+    name, and `task` replaces the run's own. With `parallel`, other processes tune the baselines.
     """
     rig, update = run.rig, run.update(episodes) if episodes else run.last_update()
     recorded = run.driven(episodes or np.inf)
     if run.origin == "simulated":
-        trials = _simulated(run, run.version(update.version), task or build_task(rig), outside or {}, announce)
+        trials = _simulated(
+            run, run.version(update.version), task or build_task(rig), outside or {}, announce, parallel
+        )
     elif outside or task:
         raise InputError(f"{run.folder}: is a real robot's run, and has no simulator to try anything else in.")
     else:

@@ -1,4 +1,4 @@
-"""Write a run's episodes as a bag, its identified inertias and friction as a URDF, a reference, its policy, or a GIF."""
+"""Write a run's episodes as a bag, what it identified as a URDF, a reference, its policy, or a GIF."""
 
 import shutil
 import tempfile
@@ -139,7 +139,7 @@ def _animation(run: Run, say: Callable[[str], None]) -> bytes:
     from robot_learning.workflows.animation import animate
     from robot_learning.workflows.evaluate import evaluate
 
-    return animate(run.rig, evaluate(run, say))
+    return animate(run.rig, evaluate(run, say, parallel=True))
 
 
 def export(run: Run, output: Path, episode: int | None = None, say: Callable[[str], None] = lambda _: None) -> None:
