@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+from problems import doubled
 
 import robot_learning as rl
 from robot_learning.config.loading import load_setup
@@ -39,10 +39,8 @@ def seconds(*words: object) -> str:
 def write_configs(folder: Path) -> dict[str, Path]:
     """Return the bundled robots, two of the arm's joints, two arms on one base, a long reference and a long track."""
     setup = load_setup("arm")
-    body = re.search(r"<joint.*</link>", setup.urdf, re.DOTALL)[0]
-    twin = re.sub(r'"(joint\d|link[1-7])"', r'"twin_\1"', body)
     (folder / "one.urdf").write_text(setup.urdf)
-    (folder / "two.urdf").write_text(setup.urdf.replace(body, body + twin))
+    (folder / "two.urdf").write_text(doubled(setup.urdf))
     times = np.arange(0, 60.001, 0.005)[:, None]
     move = np.hstack([times, setup.config.task.home + 0.3 * (1 - np.cos(times * np.linspace(1, 2.5, 7)))])
     np.savetxt(folder / "long.csv", move, delimiter=",", header=",".join(["time", *(f"joint{i}" for i in range(1, 8))]))
