@@ -14,6 +14,8 @@ endif
 INSTALLED := $(VENV)/.installed-$(EXTRAS)
 
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+# Only what is imported gets compiled, and that must be kept: without it, each process takes twice as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint test-offline bench
 
@@ -22,6 +24,7 @@ install: $(INSTALLED)
 $(INSTALLED): setup.py constraints.txt
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(BIN)/python -c "import robot_learning.cli.offline, robot_learning.workflows.train, torch._dynamo"
 	touch $@
 
 demo: install
