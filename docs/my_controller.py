@@ -13,7 +13,7 @@ def make(model: Any, target: Any) -> Callable[[float, np.ndarray], np.ndarray]:
     robot, dt, start = model.robot, target.dt, target.states[0]
     limit, rest = robot.limits.input, np.zeros(robot.input_size)
     A, B = model.linearize(start, rest, dt)
-    hold = np.linalg.lstsq(B, model.difference(start, model.step(start, rest, dt)))[0]
+    hold = np.linalg.lstsq(B, model.difference(start, model.step(start, rest, dt)), rcond=None)[0]
     weights = np.where(np.isin(np.arange(len(A)), robot.tracked), 100.0, 0.1)
     gains = rl.lqr(0.999 * A, B, np.diag(weights), np.diag(1 / limit**2)).gains
 

@@ -118,7 +118,9 @@ def build_parser() -> argparse.ArgumentParser:
     inherit = command("inherit", "data", "Begin a run, for a new task or a sister robot, with an earlier run's data.")
     assess = command("assess", "judging", "Say from a run's logs how policies will do, and if they keep constraints.")
     improve = command("improve", "judging", "Learn a car's quickest policy under constraints, from a run's logs alone.")
-    export = command("export", "data", "Write a run's policy as ONNX, its parameters as a URDF, a reference or a bag.")
+    export = command(
+        "export", "data", "Write a run's policy as ONNX, its parameters as a URDF, a reference, a GIF or a bag."
+    )
     episodes = command(
         "episodes", "data", "List a run's episodes; mark some, exclude some from its fit, or take them back."
     )
@@ -154,7 +156,9 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--use-sim-time", action="store_true", help="follow /clock")
     import_.add_argument("logs", metavar="LOG", type=Path, nargs="+", help="a bag's folder or file, or a CSV file")
     import_.add_argument("--run", type=Path, required=True, help="the run folder, new or to add to")
-    export.add_argument("-o", "--output", type=Path, required=True, help="NAME.onnx, .urdf or .csv, or a bag's folder")
+    export.add_argument(
+        "-o", "--output", type=Path, required=True, help="NAME.onnx, .urdf, .csv or .gif, or a bag's folder"
+    )
     export.add_argument("--episode", type=_at_least(1), metavar="N", help="for NAME.csv (default: the last)")
     import_.add_argument("--demonstration", action="store_true", help="they show what to do; commands are not needed")
     episodes.add_argument(

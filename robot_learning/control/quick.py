@@ -16,5 +16,6 @@ def largest(values: Array, places: np.ndarray) -> float:
     """Return the largest magnitude at these places, or NaN if one is."""
     most = 0.0
     for place in places:
-        most = np.maximum(most, abs(values[place]))
+        if abs(values[place]) > most or np.isnan(values[place]):
+            most = abs(values[place])
     return most

@@ -37,7 +37,7 @@ def _magnified(rig: Rig, trial: Trial, factor: float) -> Array:
     return trial.states if factor == 1 else rig.dynamics.retract(trial.desired, errors)[0]
 
 
-def _scene(axes: Axes, rig: Rig, states: Array, desired: Array, rows: Array, colour: str) -> Callable[[int], None]:
+def _scene(axes: Axes, rig: Rig, states: Array, desired: Array, rows: np.ndarray, colour: str) -> Callable[[int], None]:
     """Draw the target's path, and return a function that shows the robot and its target in a frame."""
     targets, poses = outlines(rig, desired[rows]), outlines(rig, states[rows])
     shown = list(view(rig, targets))
@@ -86,7 +86,7 @@ def animate(rig: Rig, evaluation: Evaluation) -> bytes:
     drawn = f"; errors above are drawn {factor:g} times their size" * (factor > 1)
     graph.set(xlabel=f"time [s], {evaluation.figures['origin']}{drawn}", ylabel=f"worst [{rig.robot.error_unit}]")
     graph.spines[["top", "right"]].set_visible(False)
-    cursor, frames = graph.axvline(0, color="#555555", linewidth=1), []
+    cursor, frames = graph.axvline(0, color="#555555", linewidth=1), list[Image.Image]()
     for frame, row in enumerate(rows):
         for show in scenes:
             show(frame)

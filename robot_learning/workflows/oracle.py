@@ -43,7 +43,7 @@ def _helicopter(plant: HelicopterPlant, p: Mapping[str, Array]) -> None:
     p["wind"][:] += plant.wind
     p["mass"][:], p["lag"][:] = plant.mass, plant.lag
     speeds, frequencies = np.linspace(0, 20, 100), (np.arange(RESIDUAL_SLOTS) + 0.5) * np.pi / 22
-    series = np.linalg.lstsq(np.sin(np.outer(speeds, frequencies)), np.tanh(speeds / FLAP_SPEED))[0]
+    series = np.linalg.lstsq(np.sin(np.outer(speeds, frequencies)), np.tanh(speeds / FLAP_SPEED), rcond=None)[0]
     for equation, axis, size in ((4, 0, -plant.flap[0]), (3, 1, plant.flap[1])):
         p["residual_frequency"][equation, :, axis] = frequencies * helicopter.AIRSPEED
         p["residual_amplitude"][equation, :, 0] = size * series
