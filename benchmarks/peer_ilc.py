@@ -1,7 +1,7 @@
 """The arm's error after equal robot time, beside iterative learning control (ILC), on one reference and on new ones.
 
-Both practise the one reference alone. ILC gets the true inertia and delay, and the better of our tuned baselines
-under it; all of it is tuned on the true plant, on the very pass that tests it.
+Both practise the one reference alone, but for the last row. ILC gets the true inertia and delay, and the better
+of our tuned baselines under it; all of it is tuned on the true plant, on the very pass that tests it.
 """
 
 import sys
@@ -62,6 +62,8 @@ class Errors(NamedTuple):
     ilc_unseen: float
     feedback: float
     """Of the best baseline alone, on the repeated reference."""
+    ours_varied: float
+    """On the unseen references, after as long on new moves in each episode, as is our default."""
 
 
 @dataclass(frozen=True)
@@ -161,8 +163,14 @@ def tuned(candidates: Sequence[Ilc], trials: Sequence[Pass], test: Pass) -> tupl
     return candidates[best], outcome(best, law)[1]
 
 
+def varied(seed: int) -> float:
+    with trained(rig := rig_of("arm"), seed) as run, closing(build_plant(rig.setup, rig.robot, seed)) as plant:
+        unseen = unseen_passes(build_task(rig), seed, run.model, run.model)
+        return rms(rig, [run_guarded(rig, plant, run.version(), 1.0, one) for one in unseen])
+
+
 def measure(seed: int) -> tuple[float, Errors]:
-    """Return the robot time and the errors. To a new reference ILC brings what it learned, or nothing if better."""
+    """Return the robot time and the errors. On any reference ILC uses what it learned, or nothing if better."""
     task = build_task(rig := rig_of("arm"))
     repeated = repeating(rig, task.draw(generator(seed, Stream.REFERENCE)))
     with trained(repeated, seed) as run, closing(build_plant(rig.setup, rig.robot, seed)) as plant:
@@ -187,7 +195,7 @@ def measure(seed: int) -> tuple[float, Errors]:
             min(own.error(passes, 0 * learned) for own in candidates[:2]) for passes in ([test], unseen)
         )
         carried = min(alone_unseen, ilc.error(unseen, learned))
-        errors = Errors(ours, rms(rig, [first]), unrepeated, ours_unseen, carried, alone)
+        errors = Errors(ours, min(rms(rig, [first]), alone), unrepeated, ours_unseen, carried, alone, varied(seed))
     print(seed, errors, file=sys.stderr, flush=True)
     return seconds, errors
 
@@ -206,15 +214,11 @@ def rows() -> list[table.Row]:
     repeated = (
         f"{median.ilc:.2g} mrad, of which {median.unrepeated:.2g} does not repeat; feedback alone {median.feedback:.2g}"
     )
+    unseen = f"{median.ilc_unseen:.2g} mrad"
     return [
         row("the repeated reference", median.ours, repeated, each.ilc / each.ours, 1),
-        row(
-            "unseen references",
-            median.ours_unseen,
-            f"{median.ilc_unseen:.2g} mrad",
-            each.ilc_unseen / each.ours_unseen,
-            5,
-        ),
+        row("unseen ones, having repeated one", median.ours_unseen, unseen, each.ilc_unseen / each.ours_unseen, 5),
+        row("unseen ones, ours having varied it", median.ours_varied, unseen, each.ilc_unseen / each.ours_varied, 5),
     ]
 
 
