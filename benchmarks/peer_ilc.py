@@ -211,9 +211,7 @@ def rows() -> list[table.Row]:
         spread = f"{ratio:.1f}× ({ratios.min():.1f}–{ratios.max():.1f})"
         return table.Row(work, f"{ours:.2g} mrad", f"ILC {peer}", spread, f"≥ {target}×", ratio >= target)
 
-    repeated = (
-        f"{median.ilc:.2g} mrad, of which {median.unrepeated:.2g} does not repeat; feedback alone {median.feedback:.2g}"
-    )
+    repeated = f"{median.ilc:.2g} mrad (scatter {median.unrepeated:.2g}; feedback alone {median.feedback:.2g})"
     unseen = f"{median.ilc_unseen:.2g} mrad"
     return [
         row("the repeated reference", median.ours, repeated, each.ilc / each.ours, 1),

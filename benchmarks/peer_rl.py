@@ -224,7 +224,7 @@ def row_of(folder: Path, name: str, mode: str) -> table.Row:
         return f"{peer} {bound(outcome)} ({cost}, {outcome.crashes} crashes)"
 
     def bound(outcome: Outcome) -> str:
-        return f"> {int(outcome.multiple)}×" if outcome.best > NEAR else f"≤ {math.ceil(outcome.multiple)}×"
+        return f"> {int(outcome.multiple + 1e-9)}×" if outcome.best > NEAR else f"≤ {math.ceil(outcome.multiple)}×"
 
     outcomes = {peer: sorted((Outcome(*own) for own in read(mode, peer)), key=order) for peer in PEERS}
     medians = {peer: own[len(own) // 2] for peer, own in outcomes.items()}
