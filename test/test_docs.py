@@ -39,7 +39,7 @@ def test_the_readmes_commands_run(bundled_run, tmp_path, monkeypatch, capsys):
     shutil.copy(ROOT / "sim/ur5e.urdf", tmp_path / "my_arm.urdf")
     monkeypatch.chdir(tmp_path)
     assert [main([own.replace("helicopter", "segway") for own in words]) for words in commands("README.md")] == [0] * 4
-    assert "the learned policy, alone" in capsys.readouterr().out
+    assert "the policy's error is" in capsys.readouterr().out
     assert {"report.html", "my_arm.yaml"} <= {path.name for path in tmp_path.rglob("*")}
 
 

@@ -137,7 +137,7 @@ def test_a_sudden_load_is_taken_up(bench):
 
 
 @pytest.mark.parametrize("expert", ["ilqr", "lqr"])
-@pytest.mark.parametrize("speed", [1.0, 2.3])
+@pytest.mark.parametrize("speed", [0.6, 1.0, 2.3])
 def test_a_reference_through_a_limit_is_not_followed_there(small_run, tmp_path, expert, speed):
     limits = {"position": {"shoulder": [-2, 0.8]}, "velocity": 2, "effort_rate": 200}
     rig = make_rig(tmp_path, **{**SMALL, "task": {"home": [0, 1.35]}}, limits=limits, control={"expert": expert})
@@ -147,8 +147,9 @@ def test_a_reference_through_a_limit_is_not_followed_there(small_run, tmp_path, 
     bench = Bench(
         rig, replace(small_run.version(), digest=rig.digest), small_run.seed, reference=Reference(states, rig.dt)
     )
-    assert bench.run(2.0)[-1].fault == Fault.ERROR_TOO_LARGE
+    assert bench.run(2.5)[-1].fault == Fault.ERROR_TOO_LARGE
     assert max(step.state[0] for step in bench.steps) > 0.75
+    assert max(abs(step.state[3]) for step in bench.steps) < 0.5  # The other joint does not ring.
     bench.assert_held()
 
 

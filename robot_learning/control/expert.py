@@ -45,8 +45,8 @@ class Expert:
         self._governor = Governor(rig, version) if rig.robot.objective else None
         self._horizon = self._governor.horizon if self._governor else math.ceil(HORIZON / rig.dt)
         self._regulator, self._optimiser = Planner(rig, version, self._horizon), None
+        self._envelope = envelope = Envelope(rig.robot, rig.dt)
         if rig.config.control.expert == "ilqr" and not (self._governor or rig.robot.servo):
-            envelope = Envelope(rig.robot, rig.dt)
             self._optimiser = Planner(rig, version, self._horizon, [StateLimits(envelope.lower, envelope.upper)])
         self.target: Reference | None = None
         self.trust = 0.0
@@ -107,9 +107,10 @@ class Expert:
         if damping:
             about = Tracking(*rig.dynamics.feedforward(*ahead[[0, 0, 1]], rig.calm, rig.timing, solver.problem.weights))
             offsets, gains = 0 * offsets, np.broadcast_to(about.demand @ version.control["hold_gains"], gains.shape)
-        if self._optimiser and (
-            plan := self._optimise(self._optimiser.solver, estimate, (ahead, feedforward), elapsed)
-        ):
+        # Plans that press on a limit ring under a limited rate of effort. The guard's envelope keeps one smoothly.
+        inside = (self._envelope.lower <= ahead).all() and (ahead <= self._envelope.upper).all()
+        optimiser = self._optimiser if inside else None
+        if optimiser and (plan := self._optimise(optimiser.solver, estimate, (ahead, feedforward), elapsed)):
             self.planned = plan.states
             (planned_error,) = rig.dynamics.difference(plan.states[:-1], ahead[:-1])
             offsets = plan.inputs - feedforward - (gains @ planned_error[..., None])[..., 0]
