@@ -17,7 +17,7 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 # Only what is imported gets compiled, and that must be kept: without it, each process takes twice as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint test-offline bench
+.PHONY: install demo test lint test-offline bench-peers bench
 
 install: $(INSTALLED)
 
@@ -46,10 +46,15 @@ lint: install
 test-offline: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m "not ros" --numprocesses 2 --dist loadfile
 
-bench: install
+# `imitation` pins an old Gymnasium, which it does not need.
+bench-peers: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
-	$(BIN)/python benchmarks/solver.py
+	$(BIN)/pip install --quiet --no-deps imitation==1.0.1
+	for name in solver steps start peer_ilc peer_dagger peer_rl; do $(BIN)/python benchmarks/$$name.py || exit 1; done
+
+bench: bench-peers
 	$(BIN)/python benchmarks/interfaces.py
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/takeover.py
 	$(BIN)/python benchmarks/logs.py

@@ -35,6 +35,7 @@ setup(
         "numba>=0.62",
         "numpy>=1.26",
         "onnx>=1.16",
+        "pillow>=10",
         "platformdirs>=4",
         "pybullet>=3.2.6",
         "pydantic>=2.7",
@@ -69,7 +70,11 @@ setup(
             "types-PyYAML",
         ],
         # With Pinocchio 4.1.0, Crocoddyl 3.2.1 silently loses gravity.
-        "bench": ["crocoddyl==3.2.1", "pin==4.0.0", "libpinocchio==4.0.0"],
+        "bench": [
+            *("crocoddyl==3.2.1", "pin==4.0.0", "libpinocchio==4.0.0"),
+            *("stable-baselines3==2.9.2", "sb3-contrib==2.9.2"),
+            *("datasets==5.2.0", "jsonpickle==5.0.0", "tqdm==4.70.2"),  # For `imitation`, which the Makefile installs.
+        ],
     },
     entry_points={"console_scripts": ["robot-learning = robot_learning.cli.main:main"]},
     zip_safe=False,

@@ -164,9 +164,10 @@ def test_a_sensor_without_a_model_is_learned_and_bridges_a_lost_pose(tmp_path):
         fusion.hear = lambda reading, deaf=deaf, hear=hear: None if reading.sensor in deaf else hear(reading)
         bench.run(1.0)
         drifts.append((fusion.deviation, fusion.lost, np.abs(errors(bench)[-1, 0, :2]).max()))
-    assert drifts[0][0] < drifts[1][0] / 2
     assert (drifts[0][1], drifts[1][1]) == (False, True)
-    assert drifts[0][2] < 3 * drifts[0][0]
+    assert drifts[0][2] < 3 * drifts[0][0] < 0.15
+    speeds = np.linalg.norm(np.array(bench.truth)[:, 3:5], axis=1)  # With a gyro alone it stops, and does not run away.
+    assert (bench.guard.fault, speeds.max() < 2.5, speeds[-1] < 1) == (Fault.PERCEPTION_LOST, True, True)
 
 
 @pytest.mark.parametrize("frame", ["body", "world"])

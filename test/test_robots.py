@@ -188,8 +188,9 @@ def test_episodes_follow_one_another_with_nobody_to_put_the_robot_back(bundled_r
                 plant.step(step.sent)
                 recorder.hear(step)
                 if (tick := tick + 1) > ask_from:
+                    waited = recorder.episode != episode
                     recorder.request(Request(episode, seed, 0, 0.0, 0))
-            assert task.ready(recorder.steps[0].state)
+                    assert task.ready(step.state) or not (waited and recorder.episode == episode)
             assert np.abs(recorder.steps[0].state[rig.robot.pose_size : rig.robot.measured_size]).max() < 0.5
 
 

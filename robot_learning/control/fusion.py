@@ -40,6 +40,9 @@ DOUBT, RARE = 3.0, 0.15
 """A first misfit of a mostly sound sensor may be a skid, so the filter widens its own deviations by this factor."""
 LOST = 0.75
 """The share of the tube beyond which the pose's standard deviation is of no use."""
+PACING, UNPACED = {"position", "velocity", "speed", "acceleration"}, 0.1
+"""A car is lost once nothing has told of these for so long [s], and for three of their usual gaps. A gyro alone leads
+its estimated speed astray, and the filter's deviation does not show that."""
 FINE = 0.003
 """A vehicle's pose with at most this noise [m] tells its speed too."""
 HINT_MEMORY = 0.2
@@ -76,6 +79,8 @@ class Health:
 
     stamp: float = -math.inf
     """Of its last reading that was not too late."""
+    gap: float = LATEST
+    """Of a sensor without stamps: about the longest of its recent gaps [s]. Its last values hold for little longer."""
     rejected: float = 0.0
     """The share of outliers, over about the last fifty."""
     dropped: int = 0
@@ -110,6 +115,7 @@ class Fusion:
         x = ca.SX.sym("x", rig.robot.state_size)
         self._unsound = Kernel([x], [], [rig.robot.doubt(x)]).bind()  # As while the wheels skid.
         self._feels = any("acceleration" in sensor.used for sensor in sensors)
+        self._drives = isinstance(rig.robot, Vehicle) and rig.robot.pauses and not doubt
         self._filters: dict[int, PredictiveFilter] = {}
         self._restart()
         self._predict(self._belief, rig.dt, np.zeros(rig.robot.input_size + rig.robot.rate_size))  # Compiles.
@@ -120,6 +126,7 @@ class Fusion:
         self._waiting: deque[Reading] = deque(maxlen=1000)
         self._belief = Belief(self._guess, np.zeros(len(self._diffuse) - self._ne), np.diag(self._diffuse))
         self._misfit_since: dict[Quantity, float] = {}
+        self._paced_at, self._pacing_gap, self._unpaced = math.inf, math.nan, False
         self.health = [Health() for _ in self.models]
 
     @property
@@ -134,14 +141,15 @@ class Fusion:
 
     @property
     def lost(self) -> bool:
-        return bool(self._ticks) and not self.deviation <= LOST * self._rig.config.control.tube
+        return self._unpaced or (bool(self._ticks) and not self.deviation <= LOST * self._rig.config.control.tube)
 
     def hear(self, reading: Reading) -> Array | None:
         """Take a reading. If it is the first sensor's next, return the state at its stamp."""
         stamp, dt = reading.stamp, self._rig.dt
         if reading.sensor in self._arrays:
             self._arrays[reading.sensor] = reading.values["array"]
-            self.health[reading.sensor].stamp = self._ticks[-1].stamp if self._ticks else -math.inf
+            health, now = self.health[reading.sensor], self._ticks[-1].stamp if self._ticks else -math.inf
+            health.gap, health.stamp = max(0.9 * health.gap, min(LATEST, now - health.stamp)), now
             return None
         period = stamp - self._ticks[-1].stamp if self._ticks else dt
         if not reading.sensor and not -LATEST < period < 1:
@@ -154,8 +162,13 @@ class Fusion:
         self.readings, self._arriving = self._arriving, np.full(self._layout.size, np.nan)
         command = self._perception.acting(stamp - period, stamp)
         self._ticks.append(_Tick(stamp, period, command, self._predict(self._belief, period, command)))
+        known = [len(tick.entries) for tick in self._ticks]
         first = self._sort()
         self._infer(self._ticks[-1])
+        if self._drives:
+            self._note_pacing(
+                [own for tick, count in zip(self._ticks, known, strict=True) for own in tick.entries[count:]]
+            )
         for index in range(first, len(self._ticks)):
             tick = self._ticks[index]
             if index > first:
@@ -165,6 +178,17 @@ class Fusion:
             self._restart()
             return None
         return self._belief.state
+
+    def _note_pacing(self, new: list[_Entry]) -> None:
+        """Once such a reading is overdue a car goes by its model alone, so that its stop is the feed-forward's."""
+        tick = self._ticks[-1]
+        gap = tick.stamp - self._paced_at
+        if any(PACING & entry.noise.keys() for entry in new):
+            if gap > 0 and not self._unpaced:
+                self._pacing_gap = gap if math.isnan(self._pacing_gap) else 0.9 * self._pacing_gap + 0.1 * gap
+            self._paced_at, self._unpaced = tick.stamp, False
+        elif gap > 1.5 * self._pacing_gap:
+            self._unpaced, tick.entries = gap > max(UNPACED, 3 * self._pacing_gap), []
 
     def _sort(self) -> int:
         """Give each waiting reading to its step, and return the earliest step that got one."""
@@ -185,7 +209,7 @@ class Fusion:
         """Let each learned filter tell what it can of the state."""
         control = self._perception.version.control
         for i, values in self._arrays.items():
-            if tick.stamp - self.health[i].stamp > LATEST:
+            if tick.stamp - self.health[i].stamp > min(1.5 * (self.health[i].gap + self._rig.dt), LATEST):
                 values = self._arrays[i] = np.full(len(values), np.nan)
             self._layout.write(self.readings, Reading(i, self.health[i].stamp, {"array": values}))
             if f"psim{i}_filter" not in control or tick.command is None or not np.isfinite(values).all():

@@ -16,7 +16,7 @@ from robot_learning.control.monitor import Multiplexer, StallMonitor
 from robot_learning.control.output import Choice, build_output
 from robot_learning.control.perception import Perception
 from robot_learning.control.quick import finite
-from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.rig import Rig
 from robot_learning.control.takeover import Takeover
 from robot_learning.records.messages import Controller, Estimate, Fault, Law, Proposal, Step, Wish
 from robot_learning.records.reference import Reference
@@ -286,12 +286,8 @@ class Guard:
         rig, output, heard, proposal = self._rig, self._output, self._fresh(Estimate), self._fresh(Proposal)
         estimate = heard if isinstance(heard, Estimate) else self._estimate
         time, target = self._stamp + self.version.delay, Reference(law.target, rig.dt, law.target_start)
-        reference = Reference(law.reference, rig.dt, law.reference_start)
-        now, following = self._takeover.course = reference.sample(time, 2)
-        tracking = Tracking(*output.track(estimate.state, now, following, estimate.disturbance))
-        error, context = tracking.error, tracking.context.copy()
-        knot = min(max(round((self._stamp - law.stamp) / rig.dt), 0), len(law.gains) - 1)
-        asked = tracking.feedforward + law.offsets[knot] + law.gains[knot] @ error
+        reference, self._takeover.course, tracking, knot, asked = output.lawful(law, estimate)
+        following, error, context = self._takeover.course[1], tracking.error, tracking.context.copy()
         if not finite(asked):
             self.stop(Fault.COMMAND_NOT_FINITE)
         elif self._too_far(estimate.state, error, target, time):

@@ -11,7 +11,7 @@ from robot_learning.control.perception import LONGEST_GAP
 from robot_learning.control.quick import finite
 from robot_learning.control.rig import Rig, Tracking
 from robot_learning.control.stream import Stream
-from robot_learning.records.messages import Controller, Estimate
+from robot_learning.records.messages import Controller, Estimate, Law
 from robot_learning.records.reference import Reference
 from robot_learning.records.version import Version
 from robot_learning.robots.jointed import Jointed
@@ -69,6 +69,20 @@ class Output:
         base = command if feedforward is None else feedforward
         command = toward(base, command, self._no_command, self._limits.input)
         return command if self.sent is None else toward(self.sent, command, self.sent, self._largest_change)
+
+    def lawful(self, law: Law, estimate: Estimate) -> tuple[Reference, Array, Tracking, int, Array]:
+        """Return a law's reference, its next two states, what tracking those needs, the law's knot and its command."""
+        reference = Reference(law.reference, self._rig.dt, law.reference_start)
+        ahead = reference.sample(estimate.stamp + self._version.delay, 2)
+        tracking = Tracking(*self.track(estimate.state, ahead[0], ahead[1], estimate.disturbance))
+        knot = min(max(round((estimate.stamp - law.stamp) / self._rig.dt), 0), len(law.gains) - 1)
+        return (
+            reference,
+            ahead,
+            tracking,
+            knot,
+            tracking.feedforward + law.offsets[knot] + law.gains[knot] @ tracking.error,
+        )
 
     def _emit(self, command: Array) -> Array:
         """Return what is sent. It is the last command again if this one is not finite."""

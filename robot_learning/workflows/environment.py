@@ -14,9 +14,9 @@ from robot_learning.config.loading import load_setup
 from robot_learning.control.design import nominal_version
 from robot_learning.control.expert import Expert
 from robot_learning.control.loop import Loop
-from robot_learning.control.output import Choice, Output, build_output
+from robot_learning.control.output import Choice, build_output
 from robot_learning.control.perception import Perception
-from robot_learning.control.rig import Rig, Tracking
+from robot_learning.control.rig import Rig
 from robot_learning.control.scoring import step_costs
 from robot_learning.errors import InputError
 from robot_learning.kernels.kernel import Kernel
@@ -40,23 +40,11 @@ class Sent(NamedTuple):
     stopped: bool = False
 
 
-def _lawful(rig: Rig, output: Output, estimate: Estimate, law: Law, delay: float) -> Choice:
-    """Return the command of the expert's law."""
-    reference = Reference(law.reference, rig.dt, law.reference_start)
-    tracking = Tracking(
-        *output.track(estimate.state, *reference.sample(estimate.stamp + delay, 2), estimate.disturbance)
-    )
-    knot = min(round((estimate.stamp - law.stamp) / rig.dt), len(law.gains) - 1)
-    asked = tracking.feedforward + law.offsets[knot] + law.gains[knot] @ tracking.error
-    command, target = output.bounded(asked, tracking.feedforward), Reference(law.target, rig.dt, law.target_start)
-    return Choice(Controller.EXPERT, target, asked, command, tracking.context.copy())
-
-
 class Unguarded:
     """One pass, in which commands go straight to the robot; a residual is added to what the guard would send."""
 
     def __init__(self, rig: Rig, version: Version, target: Reference, residual: bool) -> None:
-        self._rig, self._version, self._perception = rig, version, Perception(rig, version)
+        self._rig, self._perception = rig, Perception(rig, version)
         self._expert, self._output = Expert(rig, version) if residual else None, build_output(rig, version)
         self._law: Law | None = None
         if self._expert:
@@ -70,10 +58,13 @@ class Unguarded:
     def send(self, estimate: Estimate, command: Array) -> Sent:
         rig, law, sliding = self._rig, self._law, np.zeros(self._rig.robot.rate_size)
         if law:
-            choice = _lawful(rig, self._output, estimate, law, self._version.delay)
-            choice = self._output.follow(
-                choice, estimate, Reference(law.reference, rig.dt, law.reference_start), rig.dt
+            reference, _, tracking, _, asked = self._output.lawful(law, estimate)
+            target, own = (
+                Reference(law.target, rig.dt, law.target_start),
+                self._output.bounded(asked, tracking.feedforward),
             )
+            choice = Choice(Controller.EXPERT, target, asked, own, tracking.context.copy())
+            choice = self._output.follow(choice, estimate, reference, rig.dt)
             command = (choice.command + command).clip(-rig.robot.limits.input, rig.robot.limits.input)
             sliding = choice.context[-len(sliding) :]
         self._perception.record(estimate.stamp, command, sliding)
@@ -93,7 +84,8 @@ class Guarded(Loop):
     def send(self, estimate: Estimate, command: Array) -> Sent:
         if self._output and self._law:
             self.guard.hear(self._law._replace(trust=1.0))
-            command = command + _lawful(self._rig, self._output, estimate, self._law, self._version.delay).command
+            _, _, tracking, _, asked = self._output.lawful(self._law, estimate)
+            command = command + self._output.bounded(asked, tracking.feedforward)
         step = self.act(Proposal(estimate.stamp, self._version.number, command))
         return Sent(step.sent, bool((step.sent != command).any()), bool(step.fault))
 
