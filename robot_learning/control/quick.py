@@ -17,5 +17,5 @@ def largest(values: Array, places: np.ndarray) -> float:
     most = 0.0
     for place in places:
         if abs(values[place]) > most or np.isnan(values[place]):
-            most = abs(values[place])
+            most = float(abs(values[place]))
     return most
