@@ -33,7 +33,7 @@ demo: install
 	@$(BIN)/robot-learning report $(RUN)
 
 test: install
-	$(MAKE) --jobs 2 --output-sync lint test-offline
+	$(MAKE) --jobs 2 --no-print-directory lint test-offline
 	$(BIN)/python -m pytest -m ros
 
 lint: install
@@ -44,7 +44,7 @@ lint: install
 
 # Two workers' threads would spin on each other's cores.
 test-offline: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m "not ros" --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m "not ros" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # `imitation` pins an old Gymnasium, which it does not need.
 bench-peers: install

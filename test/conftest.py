@@ -12,6 +12,7 @@ from robot_learning.config.loading import load_setup
 from robot_learning.control.rig import Rig
 from robot_learning.runs.run import Run
 from robot_learning.workflows import tuning
+from robot_learning.workflows.evaluate import evaluate
 from robot_learning.workflows.train import train
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -20,6 +21,13 @@ os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
 ROOT = Path(__file__).parents[1]
 TREE = (ROOT / "test/data/tree.urdf").read_text()
 SMALL = {"robot": {"joints": ["shoulder", "elbow"]}, "task": {"duration": 3}, "learning": {"episodes": 3}}
+LONGEST = ("robots", "teaching", "methods", "offline", "drivers", "hardware", "logs", "learning", "campaign", "docs")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers end together."""
+    order = {f"test_{name}": i for i, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 
 def write_config(folder, urdf=TREE, **sections):
@@ -81,6 +89,12 @@ def bundled_run(tmp_path_factory):
         return Run(folder)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def evaluated():
+    """`evaluate`, once for each shared run."""
+    return cache(evaluate)
 
 
 @pytest.fixture(scope="session")

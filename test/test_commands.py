@@ -6,10 +6,8 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from conftest import ROOT, SMALL, TREE, write_config
-from PIL import Image
 
 from robot_learning.cli.main import main
 from robot_learning.control.rig import Rig
@@ -47,15 +45,6 @@ def test_the_report_is_offline_and_users_text_stays_text(tmp_path, capsys):
     assert re.search(r"payload -?[\d.]+ kg, delay \d+ ms", page)
     assert page.count("&lt;script&gt;$x_[b]$") == 2
     assert not re.search(r"<script|<i>|(src|href)=\"[^#]", page)
-
-
-def test_an_animation_shows_a_wavering_trail_before_and_a_clean_one_after(arm_run, tmp_path):
-    assert main(["export", str(arm_run.folder), "-o", str(tmp_path / "arm.GIF")]) == 0
-    with Image.open(tmp_path / "arm.GIF") as gif:
-        gif.seek(gif.n_frames - 1)
-        red, _, blue = np.array(gif.convert("RGB"), int)[50 : gif.height * 2 // 3].transpose(2, 0, 1)
-        assert gif.n_frames > 50
-    assert (red > blue + 80).sum() > 1.1 * (blue > red + 80).sum() > 500
 
 
 def test_a_real_run_reports_what_was_measured(small_run, tmp_path, capsys):

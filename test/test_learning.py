@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from conftest import SMALL, make_rig
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
+from robot_learning.cli.main import main
 from robot_learning.control.design import design_version
 from robot_learning.control.planner import Planner
 from robot_learning.control.rig import Tracking
@@ -21,7 +23,7 @@ from robot_learning.runs.run import Run
 from robot_learning.runs.writer import RunWriter
 from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
-from robot_learning.workflows.evaluate import evaluate
+from robot_learning.workflows.campaign.frozen import try_policy
 from robot_learning.workflows.oracle import oracle_model
 from robot_learning.workflows.train import train
 
@@ -35,14 +37,26 @@ def with_streams(episode, rows=slice(None), **changes):
     return replace(episode, streams={name: stream[rows] for name, stream in {**episode.streams, **changes}.items()})
 
 
-def test_the_arm_meets_its_targets(arm_run):
-    figures, first = evaluate(arm_run).figures, evaluate(arm_run, episodes=1).figures
+def test_the_arm_meets_its_targets(arm_run, evaluated):
+    figures, rig = evaluated(arm_run).figures, arm_run.rig
     error = {name: own["rms_error"] for name, own in figures["controllers"].items()}
     assert (figures["robot_seconds"], figures["limit_violations"], figures["aborts"]) == (30, 0, 0)
     assert error["policy"] <= min(error["nominal"] / 10, error["pid"] / 5, 1.25 * error["oracle"])
-    assert first["controllers"]["policy"]["rms_error"] <= error["nominal"] / 5
+    first = try_policy(rig, arm_run.version(arm_run.update(1).version), arm_run.seed, arm_run.seed, True)
+    assert first.rms_error <= error["nominal"] / 5
     assert figures["controllers"]["policy"]["filtered_share"] <= 0.01
     assert figures["controllers"]["policy"]["success_rate"] == 1
+
+
+def test_an_animation_shows_a_wavering_trail_before_and_a_clean_one_after(arm_run, evaluated, tmp_path, monkeypatch):
+    evaluation = evaluated(arm_run)
+    monkeypatch.setattr("robot_learning.workflows.evaluate.evaluate", lambda *_, **__: evaluation)
+    assert main(["export", str(arm_run.folder), "-o", str(tmp_path / "arm.GIF")]) == 0
+    with Image.open(tmp_path / "arm.GIF") as gif:
+        gif.seek(gif.n_frames - 1)
+        red, _, blue = np.array(gif.convert("RGB"), int)[50 : gif.height * 2 // 3].transpose(2, 0, 1)
+        assert gif.n_frames > 50
+    assert (red > blue + 80).sum() > 1.1 * (blue > red + 80).sum() > 500
 
 
 def test_the_fit_finds_the_plant(arm_run):

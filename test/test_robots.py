@@ -21,14 +21,15 @@ from robot_learning.simulation.plants import build_plant
 from robot_learning.tasks.build import build_task
 from robot_learning.workflows.evaluate import evaluate, score, unseen_passes
 from robot_learning.workflows.oracle import oracle_model
+from robot_learning.workflows.report import write_report
 from robot_learning.workflows.train import train
 from robot_learning.workflows.trials import run_guarded
 
 KINDS = ["helicopter", "car", "segway", "cartpole"]
 
 
-def figures_of(run, **options):
-    figures = evaluate(run, **options).figures
+def figures_of(evaluation):
+    figures = evaluation.figures
     assert (figures["limit_violations"], figures["aborts"]) == (0, 0)
     assert figures["controllers"]["policy"]["filtered_share"] <= 0.01
     if certificate := figures["certificate"]:
@@ -37,8 +38,8 @@ def figures_of(run, **options):
     return figures, *({name: own[key] for name, own in figures["controllers"].items()} for key in ("rms_error", "cost"))
 
 
-def test_the_helicopter_meets_its_targets(bundled_run):
-    figures, error, cost = figures_of(bundled_run("helicopter"))
+def test_the_helicopter_meets_its_targets(bundled_run, evaluated):
+    figures, error, cost = figures_of(evaluated(bundled_run("helicopter")))
     assert figures["robot_seconds"] == pytest.approx(3 * 10 + 3 * 5)
     assert figures["certificate"]
     assert error["policy"] <= min(error["nominal"] / 1.7, error["pid"] / 3)
@@ -48,8 +49,8 @@ def test_the_helicopter_meets_its_targets(bundled_run):
     assert np.linalg.norm(episodes[1].streams["state"][0, :3] - episodes[0].streams["state"][-1, :3]) < 0.15
 
 
-def test_the_car_meets_its_targets_and_finds_its_plant(bundled_run):
-    figures, error, _ = figures_of(run := bundled_run("car"))
+def test_the_car_meets_its_targets_and_finds_its_plant(bundled_run, evaluated):
+    figures, error, _ = figures_of(evaluated(run := bundled_run("car")))
     assert figures["robot_seconds"] <= 90
     assert error["policy"] <= min(error["nominal"] / 2, error["pid"] / 5, error["pid_predicting"] / 1.5)
     with closing(build_plant(run.rig.setup, run.rig.robot, run.seed)) as plant:
@@ -68,13 +69,13 @@ def test_the_car_races_faster_than_it_follows_the_line(tmp_path, bundled_run):
     assert away.min(axis=1).max() < 1.1 - 0.155
 
 
-def test_the_segway_is_at_the_oracles_level(bundled_run):
-    _, error, _ = figures_of(bundled_run("segway"))
+def test_the_segway_is_at_the_oracles_level(bundled_run, evaluated):
+    _, error, _ = figures_of(evaluated(bundled_run("segway")))
     assert error["policy"] <= min(error["pid"] / 3, 1.5 * error["oracle"])
 
 
 def test_the_cartpole_swings_up_after_three_seconds(bundled_run):
-    figures, *_ = figures_of(bundled_run("cartpole"), episodes=1)
+    figures, *_ = figures_of(evaluate(bundled_run("cartpole"), episodes=1))
     assert figures["robot_seconds"] == 3
     assert figures["controllers"]["policy"]["success_rate"] >= 0.95 > figures["controllers"]["nominal"]["success_rate"]
 
@@ -98,15 +99,14 @@ def test_the_cartpole_swings_up_after_nine_seconds_without_physics(tmp_path):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_a_resumed_run_has_the_same_bytes_and_its_report_draws_the_robot(bundled_run, tmp_path, name):
+def test_a_resumed_run_has_the_same_bytes_and_its_report_draws_the_robot(bundled_run, evaluated, tmp_path, name):
     whole = bundled_run(name)
     folder, last = shutil.copytree(whole.folder, tmp_path / "run"), whole.last_update().episode
     for path in folder.glob(f"*/{last:06}.*"):
         path.unlink()
     assert main(["train", str(folder / "config.yaml"), "--run", str(folder)]) == 0
     assert contents(folder) == contents(whole.folder)
-    assert main(["report", str(folder)]) == 0
-    assert "<h2>The last episode</h2>\n<svg" in (folder / "report.html").read_text()
+    assert "<h2>The last episode</h2>\n<svg" in write_report(Run(folder), evaluated(whole)).read_text()
 
 
 def test_evaluate_takes_another_reference(bundled_run, tmp_path, capsys):

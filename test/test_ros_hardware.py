@@ -126,9 +126,10 @@ def test_a_trained_arm_follows_references_with_no_learner_and_is_handed_back_on_
     _, up = trained(hand_back_service=f"{graph.namespace}/hold")
     graph.node.create_subscription(MarkerArray, "markers", markers.append, 1)
     assert graph.call("start").success
+    graph.until(lambda: references.get_subscription_count() and grasps.get_subscription_count() and markers)
     graph.wait(0.3)
     references.publish(trajectory(1.0, 1.5, 1.0))
-    graph.until(lambda: "position of `shoulder`" in graph.said.get("expert", ""))
+    graph.until(lambda: "position of `shoulder`" in graph.said.get("expert", ""), 20)
     grasps.publish(Float64(data=0.05))
     references.publish(trajectory(1.5, 0.5, 1.0))
     graph.until(lambda: graph.guard["in_control"] == "policy" and graph.guard["version"] == "the expert's own")
