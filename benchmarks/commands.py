@@ -1,5 +1,6 @@
 """Each command's time and peak memory on a run of the usual size, and on one of ten times that."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ SIZES = (1, 10)
 
 
 def measure(folder: Path, size: int) -> dict[str, str]:
-    """The bundled arm has six episodes at size 1, and the car's log five minutes."""
+    """The bundled arm has six episodes at size 1, and the car's log two minutes."""
     run, bag = folder / "run", folder / "bag"
     figures = {"`train`": seconds("train", "arm", "--run", run, "--episodes", 6 * size)}
     figures["`evaluate`, the first time"] = seconds("evaluate", run) if size == 1 else ""
@@ -20,11 +21,13 @@ def measure(folder: Path, size: int) -> dict[str, str]:
         figures[f"`export -o {name}`"] = seconds("export", run, "-o", folder / name)
     figures["`import` of that bag"] = seconds("import", "arm", bag, "--run", folder / "imported")
     figures["`inherit`"] = seconds("inherit", "arm", run, "--run", folder / "heir")
-    figures["`campaign` of the run, 4 plants at size 1"] = seconds(
-        "campaign", run, "--out", folder / "campaign", "--plants", 4 * size, "--min-success", 0
+    figures["`campaign` of the run, two plants"] = seconds(
+        "campaign", run, "--out", folder / "campaign", "--plants", 2 * size, "--min-success", 0
     )
-    car = logged_run(folder, "car", 5000, 300 * size).folder
-    return figures | {"`improve`, a car": seconds("improve", car)}
+    car = logged_run(folder, "car", 5000, 120 * size).folder
+    figures["`improve`, a car's two minutes"] = seconds("improve", car)
+    print(figures, file=sys.stderr)
+    return figures
 
 
 def main() -> None:

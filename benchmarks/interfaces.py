@@ -17,7 +17,6 @@ from problems import doubled
 
 import robot_learning as rl
 from robot_learning.config.loading import load_setup
-from robot_learning.control.loop import Loop
 
 COMMAND = [sys.executable, "-m", "robot_learning"]
 BUNDLED = ("helicopter", "car", "segway", "cartpole")
@@ -74,9 +73,6 @@ def time_robot(config: Path, folder: Path) -> dict[str, str]:
     stored = rl.Run(run)
     model, policy, rig = stored.model, stored.policy, stored.rig
     x, u, observation = rig.robot.home, np.zeros(rig.robot.input_size), np.zeros(policy.observation_size)
-    loop, episode = Loop(rig, stored.version()), stored.episodes[-1]
-    loop.expert.stay(episode.streams["desired"][0])
-    loop.expert.trust, ticks = 1.0, iter(range(10**6))
     environment = gymnasium.make("robot_learning/Task-v0", config=config)
     environment.reset(seed=0)
     return column | {
@@ -85,9 +81,6 @@ def time_robot(config: Path, folder: Path) -> dict[str, str]:
         "`policy`, one observation": microseconds(lambda: policy(observation)),
         "`policy`, 1000": microseconds(lambda: policy(np.tile(observation, (1000, 1)))),
         "Gymnasium's `step`, guarded": microseconds(lambda: environment.step(u), 40),
-        "Perception, policy and guard, one step": microseconds(
-            lambda: loop.step(next(ticks) * rig.dt, episode.streams["desired"][0].copy())
-        ),
     }
 
 
