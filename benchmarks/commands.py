@@ -24,7 +24,7 @@ def measure(folder: Path, size: int) -> dict[str, str]:
     figures["`campaign` of the run, two plants"] = seconds(
         "campaign", run, "--out", folder / "campaign", "--plants", 2 * size, "--min-success", 0
     )
-    car = logged_run(folder, "car", 5000, 120 * size).folder
+    car = logged_run(Path(tempfile.mkdtemp(dir=folder)), "car", 5000, 120 * size).folder
     figures["`improve`, a car's two minutes"] = seconds("improve", car)
     print(figures, file=sys.stderr)
     return figures
