@@ -1,5 +1,6 @@
 """Someone else's robot over real DDS: checks, hand-overs, drivers' messages, clocks, and a learner elsewhere."""
 
+import itertools
 import json
 import os
 import shutil
@@ -76,16 +77,13 @@ def test_check_live_finds_each_fault_with_its_remedy_and_sends_nothing(graph, tm
 
 def test_check_live_finds_a_twist_in_the_wrong_frame_and_odometry_that_is_not_measured(graph, tmp_path):
     config = write_bundled(tmp_path, "car", ros={"state_topic": f"{graph.namespace}/odom"})
-    messages, publisher, angles = (
-        state_messages(Rig(load_setup(config))),
-        graph.node.create_publisher(Odometry, "odom", 1),
-        [1.0],
-    )
+    messages, publisher = state_messages(Rig(load_setup(config))), graph.node.create_publisher(Odometry, "odom", 1)
+    times = itertools.count(1.0, 0.02)
 
     def push():
-        angles.append(angle := angles[-1] + 0.01)
-        state = np.array([np.sin(angle), -np.cos(angle), angle, np.cos(angle) / 2, np.sin(angle) / 2, 0.5])
-        publisher.publish(messages.write(2 * angle, state, "world"))
+        """Along y, for while it faces along x the two frames agree."""
+        time = next(times)
+        publisher.publish(messages.write(time, np.array([0, time / 2, np.pi / 2, 0, 0.5, 0]), "world"))
 
     graph.node.create_timer(0.02, push)
     assert "is in the world frame; set `ros.twist_frame`" in findings(graph, config)[1]["failure", "frames"]
