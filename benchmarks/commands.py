@@ -1,6 +1,5 @@
 """Each command's time and peak memory on a run of the usual size, and on one of ten times that."""
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +13,7 @@ def measure(folder: Path, size: int) -> dict[str, str]:
     """The bundled arm has six episodes at size 1, and the car's log two minutes."""
     run, bag = folder / "run", folder / "bag"
     figures = {"`train`": seconds("train", "arm", "--run", run, "--episodes", 6 * size)}
-    figures["`evaluate`, the first time"] = seconds("evaluate", run) if size == 1 else ""
+    seconds("evaluate", run)  # Tunes the baselines.
     for words in (("evaluate",), ("report",), ("assess",), ("episodes",), ("episodes", "--exclude", "2")):
         figures[f"`{' '.join(words)}`"] = seconds(words[0], run, *words[1:])
     for name in ("policy.onnx", "arm.urdf", "move.csv", "before_after.gif", bag.name):
@@ -26,7 +25,6 @@ def measure(folder: Path, size: int) -> dict[str, str]:
     )
     car = logged_run(Path(tempfile.mkdtemp(dir=folder)), "car", 5000, 120 * size).folder
     figures["`improve`, a car's two minutes"] = seconds("improve", car)
-    print(figures, file=sys.stderr)
     return figures
 
 
