@@ -158,7 +158,7 @@ class TaskEnvironment(gymnasium.Env[Any, Any]):
     def crashed(self, state: Array, desired: Array) -> bool:
         """Return whether a true state ends an episode."""
         rig, (error,) = self.rig, self._difference(state, desired)
-        lost = rig.goal is None and not np.abs(error[rig.robot.tracked]).max() <= rig.config.control.abort_error
+        lost = rig.goal is None and not rig.worst(error) <= rig.config.control.abort_error
         return bool(lost or rig.robot.limits.violated(state))
 
     def controller(self, agent: Callable[[Array], Array], target: Reference) -> Feedback:
